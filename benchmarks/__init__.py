@@ -1,0 +1,1 @@
+"""Benchmarks of fastseg beside its peers."""

@@ -1,0 +1,1 @@
+"""Mathematics that both methods share."""

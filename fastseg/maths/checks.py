@@ -1,0 +1,23 @@
+"""Checks on loaded models. Kernels trust shapes and indices, so each part of a model has a `check` method."""
+
+import numpy as np
+
+from fastseg.errors import ModelError
+
+
+def require(condition: object, what: str) -> None:
+    """Refuse a model of which `what` is not as it must be."""
+    if not condition:
+        raise ModelError(f"the model is inconsistent: {what}")
+
+
+def require_array(array: np.ndarray, shape: tuple[int | None, ...], dtype: type, what: str) -> None:
+    """Require a finite array of this type and shape; None stands for any length."""
+    fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
+    require(fits and array.dtype == dtype and np.isfinite(array).all(), what)
+
+
+def require_indices(array: np.ndarray, shape: tuple[int | None, ...], limit: int, what: str) -> None:
+    """Require int32 indices from 0 to below `limit`."""
+    require_array(array, shape, np.int32, what)
+    require(((array >= 0) & (array < limit)).all(), what)

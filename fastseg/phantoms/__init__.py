@@ -1,0 +1,1 @@
+"""Seeded synthetic scans, for the demo, the tests and the benchmarks."""
