@@ -17,6 +17,7 @@ from numba.core import caching
 
 # Without nnan and ninf: NaN marks a missing voxel, and infinity a forbidden state.
 FASTMATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS: dict[str, Any] = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HERE = Path(__file__).parent
 
 
@@ -69,7 +70,7 @@ class _Locator(caching._CacheLocator):
 
 
 class _CacheImpl(caching.CompileResultCacheImpl):
-    _locator_classes: ClassVar = [_Locator]  # type: ignore[misc]
+    _locator_classes: ClassVar[Any] = [_Locator]
 
 
 class _Cache(caching.FunctionCache):
@@ -84,7 +85,7 @@ class _Cache(caching.FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use: serial, without the GIL, cached on disk."""
-    dispatcher: Any = numba.njit(nogil=True, fastmath=FASTMATH, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(**_OPTIONS, nogil=True)(function)
     if cache_folder() is not None and not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -92,4 +93,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A small helper that LLVM merges into the kernels that call it."""
-    return numba.njit(fastmath=FASTMATH, error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function)
+    return numba.njit(**_OPTIONS, forceinline=True)(function)
