@@ -1,0 +1,1 @@
+"""Many scans at once, on this machine or on a cluster."""

@@ -1,0 +1,75 @@
+"""Options and habits that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fastseg.errors import InputError
+from fastseg.settings import METHODS, PRESETS, parse_assignments
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    """The method, the data set, and how to train; `training_options` reads them."""
+    add = parser.add_argument
+    add("method", choices=METHODS, help="asm for a tube, from a start; aam for any structures, fully automatic")
+    add("dataset", type=Path, metavar="DATASET", help="a Decathlon or nnU-Net folder, images/ and labels/, or patients")
+    add("--preset", choices=PRESETS, default="default", help="the most accurate method, or the published one")
+    add("--cases", type=positive, metavar="N", help="use only the first N cases by name")
+    add("--labels", nargs="+", action="extend", metavar="NAME", help="the structures to learn; an ASM joins them")
+    add("--wall", nargs="+", action="extend", metavar="NAME", help="ASM: the structures that make up the outer wall")
+    add("--lumen", metavar="NAME", help="ASM: the structure to learn as a second contour inside the wall")
+    add("--channel", type=int, metavar="N", help="the channel to use of multi-channel cases (case_000N)")
+    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change settings of the preset")
+    add("--seed", type=int, default=0, metavar="N", help="the same data and seed give the same model (default: 0)")
+
+
+def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Keyword arguments for `fastseg.train`."""
+    settings = parse_assignments(arguments.set)
+    if (arguments.wall or arguments.lumen) and arguments.method != "asm":
+        raise InputError("--wall and --lumen are for an ASM; give an AAM's structures with --labels")
+    if arguments.lumen:
+        settings["lumen"] = arguments.lumen
+    return {
+        "preset": arguments.preset,
+        "cases": arguments.cases,
+        "labels": [*(arguments.wall or ()), *(arguments.labels or ())] or None,
+        "channel": arguments.channel,
+        "settings": settings,
+        "seed": arguments.seed,
+    }
+
+
+def add_threads_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=positive, metavar="N", help="threads in all (default: the usable cores)")
+
+
+def add_worker_arguments(parser: argparse.ArgumentParser) -> None:
+    """Where work runs; `worker_options` reads them."""
+    parser.add_argument("--jobs", type=positive, metavar="N", help="worker processes (default: one for each thread)")
+    add_threads_argument(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must see the files")
+
+
+def worker_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Keyword arguments for `batch.executors.run_tasks`."""
+    return {"jobs": arguments.jobs, "threads": arguments.threads, "executor": arguments.scheduler}
+
+
+def wants_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)

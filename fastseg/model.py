@@ -1,0 +1,159 @@
+"""A trained model of either method."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastseg import io, store
+from fastseg.errors import InputError, ModelError
+from fastseg.io.atomic import replacing
+from fastseg.io.names import match_key
+from fastseg.maths.checks import require, require_array
+from fastseg.result import Result
+from fastseg.segmentation import Structure
+from fastseg.settings import method_module
+from fastseg.store import seal
+from fastseg.threads import budget
+from fastseg.volume import Volume
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_LABEL_VALUE = 2**32 - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Made by `fastseg.train` or `fastseg.load`. It never changes, so threads may share it; it can be pickled."""
+
+    provenance: store.Provenance
+    engine: Any  # an AsmModel or an AamModel
+
+    @property
+    def method(self) -> str:
+        return self.provenance.method
+
+    @property
+    def structures(self) -> tuple[Structure, ...]:
+        return self.engine.structures
+
+    @property
+    def settings(self) -> Any:
+        return self.engine.settings
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What training left out or decided."""
+        return self.engine.notes
+
+    def segment(
+        self, image: Any, *, start: Any = None, affine: ArrayLike | None = None, threads: int | None = None
+    ) -> Result:
+        """Segment a `Volume`, a path, a nibabel or SimpleITK image, or an array with its `affine`.
+
+        An ASM needs a `start`: a mask on the image's grid, (n, 3) points in RAS mm, or a file that holds either.
+        """
+        self.check_start(start is not None)
+        with budget(threads):
+            volume = io.as_volume(image, affine)
+            starts = () if start is None else (_as_start(start, volume),)
+            return Result(volume, method_module(self.method).fit(self.engine, volume, *starts))
+
+    def correct(
+        self, result: Result, points: Any, structure: str | None = None, *, threads: int | None = None
+    ) -> Result:
+        """Refit so that the boundary passes through `points`: (n, 3) in RAS mm, or a markups file."""
+        if list(result.masks) != [known.name for known in self.structures]:
+            raise InputError("the result to correct came from another model")
+        points = io.read_points(points) if isinstance(points, str | os.PathLike) else _as_points(points)
+        name = None if structure is None else self.structure(structure).name
+        with budget(threads):
+            fit = method_module(self.method).correct(self.engine, result.image, result.fit, points, name)
+        return Result(result.image, fit)
+
+    def check_start(self, given: bool) -> None:
+        """Refuse a start that the method has no use for, or the lack of one that it needs."""
+        if self.method == "asm" and not given:
+            raise InputError("an ASM model needs a start: the tube's first and last slice, or a click in each")
+        if self.method == "aam" and given:
+            raise InputError("an AAM model takes no start: it finds its structures by itself")
+
+    def structure(self, name: str) -> Structure:
+        """The structure of this name, whatever its case and punctuation."""
+        exact = [known for known in self.structures if known.name == name]
+        for known in exact or self.structures:
+            if match_key(known.name) == match_key(name):
+                return known
+        raise InputError(f"the model has no structure {name!r}, only {', '.join(s.name for s in self.structures)}")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one HDF5 file, atomically."""
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """The contents of the model's file."""
+        return store.encode(self.provenance, self.engine)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Model:
+        """Open the contents of a model file, which need not be trusted."""
+        model = cls(*store.decode(data, lambda method: getattr(method_module(method), f"{method.title()}Model")))
+        names, values = {s.name for s in model.structures}, {s.value for s in model.structures}
+        require(0 < len(model.structures) == len(names) == len(values), "its structures")
+        require(all(names) and all(0 < value <= MAX_LABEL_VALUE for value in values), "its structures")
+        require(model.engine.modality in ("ct", "mr"), "its modality")
+        require_array(model.engine.spacing, (3,), model.engine.spacing.dtype.type, "its voxel size")
+        return model
+
+    def plot_modes(self, modes: int = 3) -> Figure:
+        """The mean shape, and how it varies along its first modes."""
+        from fastseg.plots import plot_modes
+
+        return plot_modes(self.engine, modes)
+
+    def plot_parts(self) -> Figure:
+        """The parts by which an AAM finds its place in a scan, and the graph that joins them."""
+        from fastseg.plots import plot_parts
+
+        if self.method != "aam":
+            raise InputError("only an AAM model has parts")
+        return plot_parts(self.engine)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<fastseg.Model {self.method}: {', '.join(structure.name for structure in self.structures)}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model file whole, and check it. Anything wrong with it raises `ModelError`."""
+    try:
+        return Model.from_bytes(seal.read(Path(path)))
+    except ModelError as error:
+        raise ModelError(f"{os.fspath(path)}: {error}") from error
+
+
+def _as_start(start: Any, image: Volume) -> Volume | np.ndarray:
+    if isinstance(start, str | os.PathLike):
+        return io.read_start(start, image.grid)
+    if isinstance(start, np.ndarray) and start.ndim == 3:
+        return Volume(start, image.affine)
+    return _as_points(start) if isinstance(start, np.ndarray | list | tuple) else io.as_volume(start)
+
+
+def _as_points(points: ArrayLike) -> np.ndarray:
+    try:
+        array = np.array(points, dtype=np.float64, ndmin=2, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError("points must be numbers, in an array of shape (n, 3)") from error
+    if array.shape[1:] != (3,) or not array.size or not np.isfinite(array).all():
+        raise InputError(f"points must be finite, in an array of shape (n, 3); these have shape {array.shape}")
+    return array

@@ -1,0 +1,63 @@
+"""Choosing a method, a preset, and changes to single settings."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import importlib
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastseg.errors import InputError
+
+METHODS = ("asm", "aam")
+PRESETS = ("default", "paper")
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
+
+
+def method_module(method: str) -> Any:
+    """`fastseg.asm` or `fastseg.aam`, imported on first use."""
+    if method not in METHODS:
+        raise InputError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
+    return importlib.import_module(f"fastseg.{method}")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """Split each KEY=VALUE of a command line."""
+    parsed = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"{assignment!r} is not of the form KEY=VALUE")
+        parsed[key.strip()] = value.strip()
+    return parsed
+
+
+def resolve(method: str, preset: str = "default", changes: Mapping[str, Any] | None = None) -> Any:
+    """A method's `Settings`: a preset with changes, whose values may be given as text."""
+    presets = method_module(method).PRESETS
+    if preset not in presets:
+        raise InputError(f"unknown preset {preset!r}: choose {' or '.join(presets)}")
+    kinds = {field.name: getattr(field.type, "__name__", field.type) for field in dataclasses.fields(presets[preset])}
+    values = {}
+    for key, value in (changes or {}).items():
+        name = key.replace("-", "_")
+        if name not in kinds:
+            close = difflib.get_close_matches(name, kinds, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(kinds)}"
+            raise InputError(f"{method} has no setting {key!r}: {hint}")
+        values[name] = _convert(name, value, next((kind for kind in _EXPECTED if kind.__name__ == kinds[name]), str))
+    return dataclasses.replace(presets[preset], **values)
+
+
+def _convert(name: str, value: Any, kind: type) -> Any:
+    try:
+        converted = _TRUTH[str(value).lower()] if kind is bool else kind(str(value))
+    except (KeyError, ValueError):
+        converted = None
+    if converted is None or value is None or (kind is float and not math.isfinite(converted)):
+        raise InputError(f"the setting {name} must be {_EXPECTED[kind]}, not {value!r}")
+    return converted

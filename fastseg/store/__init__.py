@@ -1,0 +1,56 @@
+"""Model files: a tree of dataclasses in HDF5, behind a checksum. data_specs/model-format.md is the specification."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+
+from fastseg.errors import InputError, ModelError
+from fastseg.store import seal
+from fastseg.store.tree import TreeReader, write_tree
+
+# Every piece of metadata has its own checksum in this version of HDF5.
+_HDF5_VERSION = ("v110", "v110")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a model came to be. It holds no date, so that the same data and seed give the same file."""
+
+    method: str
+    preset: str
+    seed: int
+    cases: int
+    dataset: str  # the name of the training folder; empty for cases in memory
+    software: str
+
+
+def encode(provenance: Provenance, engine: Any) -> bytes:
+    """The bytes of a model file."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w", libver=_HDF5_VERSION, userblock_size=seal.SIZE) as file:
+        write_tree(file, "format_version", seal.FORMAT_VERSION, int)
+        write_tree(file, "provenance", provenance, Provenance)
+        write_tree(file, "model", engine, type(engine))
+    return seal.sealed(buffer.getvalue())
+
+
+def decode(data: bytes, engine_type: Callable[[str], type]) -> tuple[Provenance, Any]:
+    """Rebuild and check a model; `engine_type` gives the dataclass of a method's models."""
+    seal.verify(data)
+    try:
+        with h5py.File(io.BytesIO(data), "r") as file:
+            reader = TreeReader(len(data))
+            seal.require_known_format(reader.read(file.id, "format_version", int))
+            provenance = reader.read(file.id, "provenance", Provenance)
+            return provenance, reader.read(file.id, "model", engine_type(provenance.method))
+    except (ModelError, ImportError):
+        raise
+    except InputError as error:
+        raise ModelError(f"the model is inconsistent: {error}") from error
+    except Exception as error:  # h5py, and checks that meet nonsense, raise errors of every kind
+        raise ModelError(f"the model is malformed: {' '.join(str(error).split())}") from error

@@ -1,0 +1,65 @@
+"""The text at the head of a model file. It is checked before HDF5, which can crash on damage, sees a byte."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+from fastseg.errors import ModelError
+
+FORMAT_VERSION = 1
+SIZE = 512  # an HDF5 user block, which HDF5 tools skip
+MAX_FILE_BYTES = 2**30
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_OPENING = re.compile(rb"fastseg model\nformat (\d{1,9})\n")
+
+
+def sealed(data: bytes) -> bytes:
+    """An HDF5 file's bytes, with the seal in its user block."""
+    return _seal_of(data) + data[SIZE:]
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(memoryview(data)[SIZE:]).hexdigest()
+
+
+def verify(data: bytes) -> None:
+    _check_opening(data)
+    if data[:SIZE] != _seal_of(data):
+        raise ModelError("the checksum is wrong: the model is cut short, damaged, or was edited after it was saved")
+
+
+def require_known_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ModelError(f"the model has format {version}, newer than format {FORMAT_VERSION}: upgrade fastseg")
+    if version != FORMAT_VERSION:
+        raise ModelError(f"there is no model format {version}")
+
+
+def read(path: Path) -> bytes:
+    """A model file's bytes. A foreign or oversized file is refused before it is read."""
+    try:
+        if not path.is_file():
+            raise ModelError("not a model file" if path.exists() else "no such file")
+        with path.open("rb") as file:
+            _check_opening(file.read(SIZE))
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ModelError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a model")
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot be read: {error.strerror}") from error
+
+
+def _seal_of(data: bytes) -> bytes:
+    return f"fastseg model\nformat {FORMAT_VERSION}\nsha256 {checksum(data)}\n".encode().ljust(SIZE, b"\0")
+
+
+def _check_opening(data: bytes) -> None:
+    if opening := _OPENING.match(data):
+        require_known_format(int(opening[1]))
+    elif data.startswith(_HDF5_SIGNATURE):
+        raise ModelError("not a fastseg model, or one that another program rewrote: this HDF5 file has no checksum")
+    else:
+        raise ModelError("not a fastseg model" if data else "not a fastseg model: the file is empty")
