@@ -1,0 +1,40 @@
+"""Reading and writing users' files. A format's library is imported only when a file of that format is met."""
+
+from fastseg.io import atomic, names, tables
+from fastseg.io.convert import to_nibabel, to_simpleitk
+from fastseg.io.dataset import Dataset, dataset_from_pairs, read_dataset
+from fastseg.io.dataset_json import label_names
+from fastseg.io.describe import describe
+from fastseg.io.finding import find_images, find_labels
+from fastseg.io.formats import FORMATS, case_name, output_paths
+from fastseg.io.images import as_volume, input_files, read_image
+from fastseg.io.labels import as_segmentation, read_labels, read_start
+from fastseg.io.markups import read_points
+from fastseg.io.writing import write_image, write_labels
+
+__all__ = [
+    "FORMATS",
+    "Dataset",
+    "as_segmentation",
+    "as_volume",
+    "atomic",
+    "case_name",
+    "dataset_from_pairs",
+    "describe",
+    "find_images",
+    "find_labels",
+    "input_files",
+    "label_names",
+    "names",
+    "output_paths",
+    "read_dataset",
+    "read_image",
+    "read_labels",
+    "read_points",
+    "read_start",
+    "tables",
+    "to_nibabel",
+    "to_simpleitk",
+    "write_image",
+    "write_labels",
+]

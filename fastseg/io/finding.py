@@ -1,0 +1,109 @@
+"""Finding the cases in folders, and naming them after their files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from fastseg.errors import InputError
+from fastseg.io import folders
+from fastseg.io.dataset_json import read_description
+from fastseg.io.formats import case_name, format_of
+from fastseg.io.source import PathLike
+
+Named = tuple[str, Path]
+CHANNEL_SUFFIX = re.compile(r"(.+)_(0\d{3})")
+
+
+def find_images(paths: PathLike | Iterable[PathLike], *, channel: int | None = None) -> list[Named]:
+    """The case name and path of each image: a file, a DICOM series folder, or a folder of those.
+
+    nnU-Net's `_0000` is dropped from names; `channel` picks one file of each multi-channel case. Two images may
+    come back with the same name. A damaged file is found like any other, so that it fails when it is read.
+    """
+    found = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        inside = images_in(path) if path.is_dir() else [(case_name(path), path)]
+        if not inside:
+            hint = f"; its images are in {path / 'imagesTr'}" if (path / "imagesTr").is_dir() else ""
+            raise InputError(f"{path}: the folder holds no NIfTI, NRRD, MetaImage or DICOM image{hint}")
+        found += inside
+    return _without_channels(list({path.absolute(): (name, path) for name, path in found}.values()), channel)
+
+
+def find_labels(folder: PathLike) -> list[Named]:
+    """The case name and path of each label file, markups file and subfolder of masks or DICOM labels in a folder."""
+    found = [(case_name(path), path) for path in folders.entries(Path(folder)) if _may_hold_labels(path)]
+    return _without_channels(found, None) if all(name.endswith("_0000") for name, _ in found) else found
+
+
+def images_in(folder: Path) -> list[Named]:
+    """A folder's images under their plain names."""
+    entries = folders.entries(folder)
+    images = [path for path in entries if folders.is_volume_file(path) and format_of(path) != "seg.nrrd"]
+    subfolders = [path for path in entries if path.is_dir()]
+    others = [path for path in entries if not path.is_dir() and not folders.is_volume_file(path)]
+    if any(map(folders.is_dicom_file, others)):
+        from fastseg.io.dicom.headers import scans_among
+
+        images += scans_among(others, folder)
+    if folder not in images:
+        images += filter(_holds_dicom_image, subfolders)
+    found = [(case_name(path), path) for path in images]
+    if not found and not (folder / "imagesTr").is_dir():  # a folder for each patient, with one image in it
+        found = [(path.name, own[0]) for path in subfolders if len(own := unlabelled_volumes(path)) == 1]
+    return sorted(found)
+
+
+def unlabelled_volumes(patient: Path) -> list[Path]:
+    """The files in a patient's folder whose names do not say that they are labels."""
+    return [path for path in folders.volume_files(patient) if not folders.named_as_labels(path)]
+
+
+def _holds_dicom_image(folder: Path) -> bool:
+    for path in folders.walk(folder):
+        if folders.is_dicom_file(path):
+            from fastseg.io.dicom.headers import may_be_image
+
+            if may_be_image(path):
+                return True
+    return False
+
+
+def _may_hold_labels(path: Path) -> bool:
+    if path.is_dir():
+        return any(folders.is_volume_file(file) or folders.is_dicom_file(file) for file in folders.walk(path))
+    return format_of(path) not in (None, "stl", "obj") or folders.is_dicom_file(path)
+
+
+def _without_channels(found: list[Named], channel: int | None) -> list[Named]:
+    """Tell nnU-Net's channels from scans that are merely numbered, folder by folder."""
+    numbers: dict[Path, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for name, path in found:
+        if match := CHANNEL_SUFFIX.fullmatch(name):
+            numbers[path.parent][match[1]].add(int(match[2]))
+    channelled = {folder for folder, cases in numbers.items() if _are_channels(folder, list(cases.values()))}
+    kept = []
+    for name, path in found:
+        match = CHANNEL_SUFFIX.fullmatch(name)
+        if not match or path.parent not in channelled:
+            kept.append((name, path))
+            continue
+        own = numbers[path.parent][match[1]]
+        if len(own) > 1 and channel not in own:
+            raise InputError(f"{path.parent / match[1]} has {len(own)} channels: choose one with --channel")
+        if len(own) == 1 or int(match[2]) == channel:
+            kept.append((match[1], path))
+    return kept
+
+
+def _are_channels(folder: Path, cases: list[set[int]]) -> bool:
+    if all(numbers == {0} for numbers in cases):
+        return True
+    channels = read_description(folder.absolute().parent).channels
+    return len(channels) > 1 and all(numbers <= set(channels) for numbers in cases)
