@@ -9,7 +9,7 @@ from fastseg.version import VERSION as __version__
 if TYPE_CHECKING:
     from fastseg.batch.run import BatchResult, segment_batch
     from fastseg.batch.scans import Scan
-    from fastseg.compiling import warmup
+    from fastseg.demo.precompile import warmup
     from fastseg.evaluation import crossval, evaluate
     from fastseg.io import read_dataset, read_image, read_labels, read_points, to_nibabel, to_simpleitk
     from fastseg.measurement import measure
@@ -22,7 +22,7 @@ else:  # hidden from type checkers, so that they still find a misspelt name
     _HOMES = {
         "batch.run": ("BatchResult", "segment_batch"),
         "batch.scans": ("Scan",),
-        "compiling": ("warmup",),
+        "demo.precompile": ("warmup",),
         "evaluation": ("crossval", "evaluate"),
         "io": ("read_dataset", "read_image", "read_labels", "read_points", "to_nibabel", "to_simpleitk"),
         "measurement": ("measure",),

@@ -1,4 +1,4 @@
-"""Compiling ahead of time, and saying so when it happens unplanned."""
+"""Telling the user why a first run is slow."""
 
 from __future__ import annotations
 

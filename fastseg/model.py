@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,6 +112,23 @@ class Model:
         require(model.engine.modality in ("ct", "mr"), "its modality")
         require_array(model.engine.spacing, (3,), model.engine.spacing.dtype.type, "its voxel size")
         return model
+
+    def describe(self) -> str:
+        """What the model was trained on and expects, as `fastseg info` shows it."""
+        origin, engine = self.provenance, self.engine
+        scan = "CT in Hounsfield units" if engine.modality == "ct" else "MR, or another scan on no fixed scale"
+        channel = "" if origin.channel is None else f", channel {origin.channel}"
+        lines = {
+            "method": f"{self.method}, preset {origin.preset}",
+            "structures": ", ".join(f"{structure.name} ({structure.value})" for structure in self.structures),
+            "trained on": f"{origin.cases} cases{origin.dataset and f' of {origin.dataset}'}, with seed {origin.seed}",
+            "voxel size": " × ".join(f"{size:.3g}" for size in engine.spacing) + " mm (the median in training)",
+            "expects": scan + channel + (", and a start" if self.method == "asm" else "; no start"),
+            "made by": origin.software,
+            "settings": " ".join(f"{key}={value}" for key, value in vars(self.settings).items()),
+        }
+        rows = [*lines.items(), *(("note", note) for note in self.notes)]
+        return "\n".join(fill(text, 100, initial_indent=f"{key:12}", subsequent_indent=" " * 12) for key, text in rows)
 
     def plot_modes(self, modes: int = 3) -> Figure:
         """The mean shape, and how it varies along its first modes."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastseg import io
-from fastseg.errors import InputError
+from fastseg.errors import InputError, OutputError
 from fastseg.fit import Fit, Status
 from fastseg.segmentation import Segmentation
 from fastseg.volume import Volume
@@ -82,9 +82,18 @@ class Result:
         return Volume(array, self.image.affine, self.image.source)
 
     def save(
-        self, path: str | os.PathLike[str], *, format: str | None = None, names: Mapping[str, str] | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        names: Mapping[str, str] | None = None,
+        keep_failed: bool = False,
     ) -> list[Path]:
         """Write the masks in `format`, or in that of the path's suffix; `names` renames structures in the file."""
+        if self.status == "failed" and not keep_failed:
+            raise OutputError(
+                f"{path} is not written, because the fit failed ({self.reason}); keep_failed=True writes it"
+            )
         return io.write_labels(self.masks, Path(path), format=format, names=names)
 
     def to_nibabel(self) -> Any:
@@ -93,13 +102,13 @@ class Result:
     def to_simpleitk(self) -> Any:
         return io.to_simpleitk(self.labels)
 
-    def plot(self, reference: Segmentation | str | os.PathLike[str] | None = None) -> Figure:
+    def plot(self, reference: Any = None) -> Figure:
         """Contours over three planes of the image, with those of a reference if one is given."""
         from fastseg.plots import plot_overlay
 
-        if isinstance(reference, str | os.PathLike):
+        if reference is not None:
             names = {segment.structure.value: segment.name for segment in self.masks.segments}
-            reference = io.read_labels(reference, self.image.grid, names)
+            reference = io.as_segmentation(reference, self.image.grid, names)
         return plot_overlay(self.image, self.masks, reference)
 
     def __repr__(self) -> str:

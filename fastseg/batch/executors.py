@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def run_tasks(
     threads: int | None = None,
     executor: Any = None,
     upcoming: Callable[[Item], None] | None = None,
-) -> Iterator[tuple[int, Output | Lost]]:
+) -> Generator[tuple[int, Output | Lost], None, None]:
     """Yield (index, output) as tasks end. What `function` raises is raised here.
 
     Without an `executor`, `jobs` worker processes share `threads` threads, both by default the cores that this

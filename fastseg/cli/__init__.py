@@ -40,9 +40,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
-    arguments = build_parser().parse_args(argv)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # fastseg has its own threads, and these are slow to start
     try:
+        arguments = build_parser().parse_args(argv)
         if arguments.command != "info":
             compiling.announce()
         return arguments.run(arguments)

@@ -26,6 +26,7 @@ class Provenance:
     seed: int
     cases: int
     dataset: str  # the name of the training folder; empty for cases in memory
+    channel: int | None
     software: str
 
 

@@ -38,6 +38,14 @@ def require_known_format(version: int) -> None:
         raise ModelError(f"there is no model format {version}")
 
 
+def is_model(path: Path) -> bool:
+    """Whether a file begins as a model of any format does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _OPENING.match(file.read(SIZE)) is not None
+
+
 def read(path: Path) -> bytes:
     """A model file's bytes. A foreign or oversized file is refused before it is read."""
     try:

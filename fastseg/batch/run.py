@@ -1,0 +1,246 @@
+"""A batch: what is left to do, doing it, and the summary.
+
+Workers write only to a staging folder. The parent records each case in the ledger and then moves its files into
+place, so that a kill at any moment leaves whole files, all of them accounted for.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fastseg import io, report
+from fastseg.batch import naming, summary
+from fastseg.batch.destination import Destination, staged_files, writing
+from fastseg.batch.executors import Lost, run_tasks, runs_here
+from fastseg.batch.guard import InputGuard
+from fastseg.batch.ledger import Entry, Ledger
+from fastseg.batch.scans import Inputs, Scan, as_list, find_scans
+from fastseg.batch.task import Layout, Options, Outcome, Task, attempt
+from fastseg.errors import InputError, OutputError
+from fastseg.io.names import safe_file_name
+from fastseg.io.source import PathLike
+from fastseg.io.tables import write_csv
+from fastseg.model import Model, load
+from fastseg.progress import showing, track
+from fastseg.store import seal
+from fastseg.version import VERSION
+
+SUMMARY, PAGE, PRIVATE = Path("summary.csv"), Path("report.html"), Path(".fastseg")
+SUMMARY_EVERY_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """A row for each input, in their order, as in summary.csv."""
+
+    rows: list[summary.Row] = field(repr=False)
+    summary: Path
+    report: Path | None
+    reused: int  # cases that an earlier run had finished
+    notes: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> Counter[str]:
+        """The number of cases of each status."""
+        return Counter(row["status"] for row in self.rows)
+
+    @property
+    def failed(self) -> list[summary.Row]:
+        return [row for row in self.rows if row["status"] == "failed"]
+
+
+def segment_batch(
+    model: Model | PathLike,
+    inputs: Inputs,
+    output: PathLike,
+    *,
+    start: PathLike | None = None,
+    corrections: PathLike | None = None,
+    structure: str | None = None,
+    series: str | None = None,
+    channel: int | None = None,
+    format: str | None = None,
+    names: Mapping[str, str] | None = None,
+    probabilities: bool = False,
+    keep_failed: bool = False,
+    report: bool = False,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    threads: int | None = None,
+    executor: Any = None,
+    progress: bool = False,
+) -> BatchResult:
+    """Segment images, folders of them, CSV manifests or `Scan`s into the folder `output`, skipping what is done.
+
+    A bad case fails alone: see the result's `failed`. The options are those of `fastseg segment`, and `executor` is
+    a Dask scheduler's address, a Dask client or a `concurrent.futures` executor.
+    """
+    given = as_list(inputs)
+    paths = [Path(item) for item in (model, *given) if isinstance(item, str | os.PathLike)]
+    model = model if isinstance(model, Model) else load(model)
+    options = Options(format or "nifti", names or {}, structure, probabilities, keep_failed, report).checked(model)
+    folder = Path(output).resolve()
+    if folder in [Path(place).resolve() for place in (*paths, start, corrections) if place]:
+        raise InputError(f"{output} is also an input: choose another folder for the results")
+    scans = find_scans(given, start=start, corrections=corrections, series=series, channel=channel, ignore=folder)
+    model.check_start(start is not None or any(scan.start for scan in scans))
+    with writing(folder):
+        (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
+    with showing(progress), closing(Ledger(folder / PRIVATE / "ledger.sqlite")) as ledger:
+        batch = _Batch(model, options, Destination(folder, ledger, InputGuard(paths), overwrite), ledger)
+        rows, reused, notes = batch.run(scans, jobs=jobs, threads=threads, executor=executor)
+    return BatchResult(rows, Path(output, SUMMARY), Path(output, PAGE) if report else None, reused, notes)
+
+
+class _Batch:
+    def __init__(self, model: Model, options: Options, destination: Destination, ledger: Ledger) -> None:
+        self.model, self.options, self.destination, self.ledger = model, options, destination, ledger
+        self.model_bytes = model.to_bytes()
+        self.entries = ledger.entries()
+        self.staging = destination.folder / PRIVATE / f"run-{uuid.uuid4().hex}"
+        self.rows: dict[str, summary.Row] = {}  # of the cases that the summary has
+
+    def run(self, scans: list[Scan], **where: Any) -> tuple[list[summary.Row], int, tuple[str, ...]]:
+        sources = naming.sources_of(scans)
+        names = naming.unique_names(scans, sources, self._earlier_names(sources))
+        pending = {
+            name: (scan, source, recipe)
+            for name, scan, source, recipe in zip(names, scans, sources, self._recipes(scans), strict=True)
+        }
+        for path in [SUMMARY, PAGE] if self.options.report else [SUMMARY]:
+            self.destination.check(path)
+        for name, entry in self.entries.items():
+            current = pending[name][1:] == (entry.source, entry.recipe) if name in pending else bool(entry.files)
+            if current and self.destination.holds(entry.files):
+                self.rows[name] = entry.row
+                pending.pop(name, None)
+        reused = len(names) - len(pending)
+        for stale in self.staging.parent.glob("run-*"):
+            shutil.rmtree(stale, ignore_errors=True)
+        try:
+            self._work(pending, where)
+        except BaseException:
+            with suppress(OSError):
+                self._summarise()
+            raise
+        else:
+            self._summarise(page=self.options.report)
+        finally:
+            shutil.rmtree(self.staging, ignore_errors=True)
+        notes = tuple(
+            f"{scan.image} is case {name}, because another result has the name {scan.name}"
+            for scan, name in zip(scans, names, strict=True)
+            if name != scan.name
+        )
+        return self._table(names), reused, notes
+
+    def _earlier_names(self, sources: list[str]) -> dict[str, str]:
+        """Each input keeps its name. That of another input's result is free once the input has gone, or if asked."""
+        current = set(sources)
+        return {
+            entry.source: name
+            for name, entry in self.entries.items()
+            if entry.source in current
+            or (entry.files and not self.destination.overwrite and naming.is_still_there(entry.source))
+        }
+
+    def _recipes(self, scans: list[Scan]) -> Iterable[str]:
+        """A digest of all that each result depends on. Unlike the modification time, the change time cannot be set."""
+        common = [VERSION, seal.checksum(self.model_bytes), vars(self.options)]
+        for scan in scans:
+            files = scan.files()
+            self.destination.guard.add(files)
+            try:
+                states = [(os.path.realpath(file), file.stat()) for file in files]
+            except (OSError, ValueError):
+                states = []
+            stamps = [(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path, state in states]
+            recipe = [common, stamps, bool(scan.start), bool(scan.corrections), scan.problem]
+            yield hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+
+    def _work(self, pending: dict[str, tuple[Scan, str, str]], where: dict[str, Any]) -> None:
+        layouts = []
+        owners = {Path(path): name for name in self.rows for path in self.entries[name].files}
+        for name, (scan, _, _) in pending.items():
+            stem = safe_file_name(name)
+            layout = Layout(name, Path(stem + io.FORMATS[str(self.options.format)]), Path("probabilities", stem), PAGE)
+            try:
+                for path in layout.planned(self.model, self.options):
+                    self.destination.check(path)
+                    if owners.setdefault(path, name) != name:
+                        raise OutputError(f"{path} would also be a file of {owners[path]}: rename one of the cases")
+            except OutputError as error:
+                self.rows[name] = summary.failed_row(name, scan, str(error))
+            else:
+                layouts.append(layout)
+        model = self.model if runs_here(len(layouts), where["executor"]) else self._shared_model()
+        tasks = [
+            Task(model, pending[layout.case][0], layout, self.options, self.staging / str(index))
+            for index, layout in enumerate(layouts)
+        ]
+        summarised = time.monotonic()
+        with closing(run_tasks(attempt, tasks, upcoming=_read_ahead, **where)) as outcomes:
+            for index, outcome in track(outcomes, "Segmenting", len(tasks)):
+                self._finish(tasks[index], outcome, *pending[tasks[index].layout.case][1:])
+                if time.monotonic() - summarised > SUMMARY_EVERY_SECONDS:
+                    self._summarise()
+                    summarised = time.monotonic()
+
+    def _shared_model(self) -> Path:
+        """A copy of the model that each worker can read, and that cannot change under it."""
+        with writing(self.destination.folder):
+            self.staging.mkdir(exist_ok=True)
+            (self.staging / "model.h5").write_bytes(self.model_bytes)
+        return self.staging / "model.h5"
+
+    def _finish(self, task: Task, outcome: Outcome | Lost, source: str, recipe: str) -> None:
+        name = task.layout.case
+        if isinstance(outcome, Lost):
+            outcome = Outcome(summary.failed_row(name, task.scan, outcome.reason), settled=False)
+        files = staged_files(task.staging) if outcome.settled else {}
+        row = outcome.row | {"reason": outcome.row["reason"].replace(str(task.staging), str(self.destination.folder))}
+        self.rows.pop(name, None)
+        try:
+            planned = task.layout.planned(self.model, self.options)
+            self.destination.withdraw(path for path in planned if path.as_posix() not in files)
+            self.ledger.record(name, Entry(source, recipe if outcome.settled else "", files, row))
+            self.destination.publish(task.staging, files)
+        except OutputError as error:
+            row = summary.failed_row(name, task.scan, str(error))
+        self.rows[name] = row
+        shutil.rmtree(task.staging, ignore_errors=True)
+
+    def _table(self, names: Iterable[str]) -> list[summary.Row]:
+        return summary.table([self.rows[name] for name in names], [known.name for known in self.model.structures])
+
+    def _summarise(self, *, page: bool = False) -> None:
+        rows = self._table(sorted(self.rows))
+        if rows:
+            self._publish(SUMMARY, lambda path: write_csv(path, rows))
+        if page:
+            title = f"Segmentations in {self.destination.folder.name}"
+            self._publish(PAGE, lambda path: report.write_page(path, summary.for_report(rows), title=title))
+
+    def _publish(self, path: Path, write: Callable[[Path], object]) -> None:
+        staging = self.staging / f"staged-{path}"
+        write(staging / path)
+        self.destination.publish(staging, staged_files(staging))
+
+
+def _read_ahead(task: Task) -> None:
+    """Have the system fetch a case's files while the cases before it are fitted."""
+    with suppress(OSError, ValueError, AttributeError):  # only a hint, and not every system takes it
+        for file in filter(Path.is_file, task.scan.files()):
+            with file.open("rb", buffering=0) as opened:
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)

@@ -1,0 +1,25 @@
+"""Train, segment and score both methods on small synthetic scans."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from fastseg.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("fastseg-demo"), metavar="DIR", help="(default: %(default)s)"
+    )
+    options.add_threads_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from fastseg.demo.tour import tour
+    from fastseg.progress import showing
+    from fastseg.threads import budget
+
+    with budget(arguments.threads), showing(options.wants_progress()):
+        tour(arguments.output, lambda line: print(line, flush=True))
+    return 0
