@@ -18,10 +18,11 @@ from fastseg.io.images import as_volume, read_image
 from fastseg.io.labels import as_segmentation
 from fastseg.io.layouts import Entry, find_entries
 from fastseg.io.names import listed, match_key
+from fastseg.io.regrid import union
 from fastseg.io.source import PathLike
 from fastseg.io.structures import Parts, all_structures, chosen_structures, value_keys
 from fastseg.progress import track
-from fastseg.segmentation import Case, Segment, Segmentation, Structure
+from fastseg.segmentation import Case, Segmentation, Structure
 from fastseg.threads import current_budget, parallel_map
 from fastseg.volume import Volume
 
@@ -63,7 +64,7 @@ class Dataset(Sequence[Case]):
         segments = []
         for structure, keys in self.parts.items():
             if members := [one for one in labels.segments if match_key(one.name) in keys and one.voxels]:
-                segments.append(_joined(structure, members))
+                segments.append(union(structure, members))
         return Case(entry.name, image, Segmentation(labels.grid, tuple(segments), labels.notes))
 
     def subset(self, indices: Iterable[int]) -> Dataset:
@@ -114,14 +115,6 @@ def _read_image(entry: Entry, channel: int | None) -> Volume:
     if isinstance(entry.image, Path):
         return read_image(entry.image, series=entry.series, channel=channel)
     return as_volume(entry.image)
-
-
-def _joined(structure: Structure, members: list[Segment]) -> Segment:
-    if len(members) == 1:
-        return replace(members[0], structure=structure)
-    sides = zip(*(member.box for member in members), strict=True)
-    box = tuple(slice(min(part.start for part in side), max(part.stop for part in side)) for side in sides)
-    return Segment(structure, box, np.logical_or.reduce([member.within(box) for member in members]))
 
 
 def _checked(entries: list[Entry], description: Description, labels: Any, channel: int | None) -> Dataset:

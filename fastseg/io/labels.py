@@ -16,7 +16,7 @@ from fastseg.io.formats import case_name, format_of
 from fastseg.io.images import as_volume, read_image
 from fastseg.io.names import match_key, structures_named
 from fastseg.io.source import PathLike, Source, reading
-from fastseg.segmentation import Segment, Segmentation, Structure
+from fastseg.segmentation import Segmentation, Structure
 from fastseg.volume import Grid, Volume
 
 MAX_STRUCTURES = 1000
@@ -67,13 +67,10 @@ def read_start(path: PathLike, grid: Grid) -> Volume | np.ndarray:
         if not (regrid.same_lattice(labels.grid, grid) and covered and (whole or not is_label_map(path))):
             grids = f"{regrid.grid_text(labels.grid)}, not {regrid.grid_text(grid)}"
             raise InputError(f"the start is on another grid than the image: {grids}")
-        segments = regrid.on_grid(labels, grid).segments
-        if not any(segment.voxels for segment in segments):
+        start = regrid.union(Structure("start", 1), regrid.on_grid(labels, grid).segments)
+        if not start.voxels:
             raise InputError("the start is empty")
-    mask = np.zeros(grid.shape, bool, order="F")
-    for segment in segments:
-        mask[segment.box] |= segment.inside
-    return Volume(mask, grid.affine, grid.source)
+    return Segmentation(grid, (start,))["start"]
 
 
 def is_label_map(path: Path) -> bool:
@@ -117,8 +114,7 @@ def _from_masks(masks: Mapping[str, Any], grid: Grid | None) -> Segmentation:
         if len(one) > 1:
             raise InputError(f"the mask {structure.name} has {len(one)} values; one mask a structure is expected")
         grid = grid or one.grid
-        segment = one.segments[0] if one else Segment.from_mask(structure, np.zeros((1, 1, 1), bool))
-        segments.append(replace(segment, structure=structure))
+        segments.append(regrid.union(structure, one.segments))
         notes += one.notes
     if grid is None:
         raise InputError("there are no masks")

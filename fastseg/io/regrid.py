@@ -1,11 +1,13 @@
-"""Putting masks on another grid."""
+"""Putting masks on another grid, and joining them."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fastseg.errors import InputError
-from fastseg.segmentation import Segment, Segmentation
+from fastseg.segmentation import Segment, Segmentation, Structure
 from fastseg.volume import SAME_GRID_VOXELS, Grid, corners, transform
 
 _COVERED = 0.9
@@ -44,6 +46,19 @@ def resampled(segment: Segment, own: Grid, grid: Grid) -> Segment:
         mapping[:3, 3] += 1e-4  # so that ties fall the same way for every structure
         affine_transform(segment.inside, mapping, output=mask, order=0, mode="grid-constant")
     return Segment.from_mask(segment.structure, mask, [part.start for part in box])
+
+
+def union(structure: Structure, members: Sequence[Segment]) -> Segment:
+    """One segment from any number on the same grid."""
+    members = [member for member in members if member.inside.size]
+    if not members:
+        return Segment(structure, (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
+    low = np.min([[part.start for part in member.box] for member in members], axis=0).tolist()
+    high = np.max([[part.stop for part in member.box] for member in members], axis=0).tolist()
+    inside = np.zeros(np.subtract(high, low), bool, order="F")
+    for member in members:
+        inside[tuple(slice(p.start - at, p.stop - at) for p, at in zip(member.box, low, strict=True))] |= member.inside
+    return Segment(structure, tuple(map(slice, low, high)), inside)
 
 
 def on_grid(labels: Segmentation, grid: Grid) -> Segmentation:

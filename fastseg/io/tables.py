@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")  # the quotes make escaping re
 
 
 def write_csv(path: PathLike, rows: Iterable[Mapping[str, object]], columns: Sequence[str] = ()) -> None:
-    """Write `columns`, then any others in order of appearance. Text that would run as a formula gets a leading quote."""
+    """Write `columns`, then any others as they appear. Text that would run as a formula gets a leading quote."""
     rows = list(rows)
     header = list(dict.fromkeys([*columns, *(column for row in rows for column in row)]))
     with (

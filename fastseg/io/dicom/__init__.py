@@ -1,0 +1,1 @@
+"""DICOM images, RTSTRUCT and SEG, on pydicom."""
