@@ -60,7 +60,7 @@ def label_names(path: PathLike) -> dict[int, str]:
 
 def _labels(labels: Any) -> dict[str, tuple[int, ...]]:
     """Names and their values, without the background."""
-    pairs = list(labels.items() if isinstance(labels, dict) else enumerate(labels))
+    pairs: list[Any] = list(labels.items() if isinstance(labels, dict) else enumerate(labels))
     if all(str(key).strip().isdigit() and isinstance(name, str) for key, name in pairs):
         pairs = [(name, key) for key, name in pairs]
     named = [(name.strip(), tuple(map(_whole, v if isinstance(v, list) else [v]))) for name, v in pairs]

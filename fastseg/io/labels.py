@@ -108,7 +108,7 @@ def _split(volume: Volume, names: Mapping[int, str] | None) -> Segmentation:
 
 
 def _from_masks(masks: Mapping[str, Any], grid: Grid | None) -> Segmentation:
-    segments, notes = [], []
+    segments, notes = [], list[str]()
     for structure, mask in zip(structures_named(list(masks)), masks.values(), strict=True):
         one = as_segmentation(mask, grid)
         if len(one) > 1:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from isal import igzip
@@ -36,7 +36,7 @@ _FIELDS = {
     "sform": (("<12f4", 280), ("<12f8", 400)),
 }
 _LAYOUTS = {
-    size: np.dtype({name: places[version] for name, places in _FIELDS.items()})
+    size: np.dtype(cast(Any, {name: places[version] for name, places in _FIELDS.items()}))
     for version, size in enumerate((348, 540))
 }
 _MAGIC = {348: b"n+1", 540: b"n+2\0\r\n\x1a\n"}

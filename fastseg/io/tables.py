@@ -23,7 +23,8 @@ def write_csv(path: PathLike, rows: Iterable[Mapping[str, object]], columns: Seq
         replacing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        for cells in [header, *([row.get(column) for column in header] for row in rows)]:
+        table: list[Sequence[object]] = [header, *([row.get(column) for column in header] for row in rows)]
+        for cells in table:
             csv.writer(file).writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in cells)
 
 

@@ -55,8 +55,7 @@ def read(dataset: Dataset, grid: Grid, originals: np.ndarray | None) -> Segmenta
         if (axis := axes[structure]) is None:
             segment = _oblique(structure, own, grid)
         else:
-            nearest = planes.nearest_planes(depths[axis], grid.shape[axis], originals if axis == 2 else None)
-            segment = _filled(structure, own, grid, axis, nearest)
+            segment = _filled(structure, own, grid, planes.Slices(grid, axis, depths[axis], originals))
         if segment.voxels:
             segments.append(segment)
         else:
@@ -68,7 +67,8 @@ def _depth(grid: Grid, outline: np.ndarray, axis: int) -> float:
     return float(grid.to_voxels(outline.mean(axis=0))[axis])
 
 
-def _filled(structure: Structure, outlines: list[np.ndarray], grid: Grid, axis: int, nearest: np.ndarray) -> Segment:
+def _filled(structure: Structure, outlines: list[np.ndarray], grid: Grid, slices: planes.Slices) -> Segment:
+    axis = slices.axis
     across = [other for other in range(3) if other != axis]
     depths = np.array([_depth(grid, outline, axis) for outline in outlines])
     drawings = []
@@ -76,10 +76,9 @@ def _filled(structure: Structure, outlines: list[np.ndarray], grid: Grid, axis: 
         own = np.flatnonzero((depths >= depth) & (depths <= depth + planes.SAME_DEPTH))
         polygons = [grid.to_voxels(outlines[index])[:, across] for index in own]
         mask, low = contours.fill(polygons, tuple(grid.shape[other] for other in across))
-        drawings.append(
-            (depth, Segment.from_mask(structure, np.expand_dims(mask, axis), np.insert(low, axis, 0).tolist()))
-        )
-    return planes.stacked(structure, drawings, axis, nearest)
+        offset = np.insert(low, axis, 0).tolist()
+        drawings.append((depth, Segment.from_mask(structure, np.expand_dims(mask, axis), offset)))
+    return slices.stacked(structure, drawings)
 
 
 def _oblique(structure: Structure, outlines: list[np.ndarray], grid: Grid) -> Segment:
@@ -96,8 +95,7 @@ def _oblique(structure: Structure, outlines: list[np.ndarray], grid: Grid) -> Se
     if planes.flat_axis(own, outlines) != 2:
         raise InputError(f"the contours of {structure.name} do not lie in parallel planes")
     depths = [_depth(own, outline, 2) for outline in outlines]
-    nearest = planes.nearest_planes(depths, own.shape[2], None)
-    return regrid.resampled(_filled(structure, outlines, own, 2, nearest), own, grid)
+    return regrid.resampled(_filled(structure, outlines, own, planes.Slices(own, 2, depths)), own, grid)
 
 
 def write(segmentation: Segmentation, path: Path) -> None:

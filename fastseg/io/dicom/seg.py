@@ -51,12 +51,9 @@ def read(header: Header, grid: Grid | None, originals: np.ndarray | None) -> Seg
         drawn = Segment.from_mask(structures[number], mask.T[..., None])
         depth = depths[frame.index]
         drawings[number].append((depth, regrid.resampled(drawn, _plane(frame, step, -depth), flat)))
-    if originals is None or axis != 2:  # frames are left out where they are empty, so their gaps tell nothing
-        thickness = stack.stated_step(frames[0]) / abs(step @ frames[0].normal)
-        nearest = planes.nearest_planes(depths, grid.shape[axis], None, thickness)
-    else:
-        nearest = planes.nearest_planes(depths, grid.shape[axis], originals)
-    segments = [planes.stacked(one, drawings[number], axis, nearest) for number, one in structures.items()]
+    # Empty frames are left out, so the gaps between frames do not tell their thickness.
+    slices = planes.Slices(grid, axis, depths, originals, stack.stated_step(frames[0]) / abs(step @ frames[0].normal))
+    segments = [slices.stacked(structure, drawings[number]) for number, structure in structures.items()]
     return Segmentation(grid, tuple(segments))
 
 

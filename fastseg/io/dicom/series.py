@@ -72,9 +72,8 @@ def series_lines(series: dict[str, list[Header]]) -> list[str]:
     for label, (series_uid, headers) in zip(labels, series.items(), strict=True):
         dataset = headers[0].dataset
         what = f"{code(dataset, 'Modality')} {shown(dataset, 'SeriesDescription')}".strip()
-        lines.append(
-            f"{label if label and labels.count(label) == 1 else series_uid} ({what}, {_count(headers)} slices)"
-        )
+        name = label if label and labels.count(label) == 1 else series_uid
+        lines.append(f"{name} ({what}, {_count(headers)} slices)")
     return lines
 
 

@@ -47,18 +47,15 @@ def regular_grid(frames: list[Frame], step_mm: float | None = None) -> tuple[Gri
     fraction, gaps = along / along[-1], np.diff(along)
     if np.abs(offsets - np.outer(fraction, offsets[-1])).max() > np.linalg.norm(first.steps, axis=1).min() / 2:
         raise InputError("the slices do not lie along one line, so they make no single 3D volume")
+    finest = np.sort(gaps)[(len(gaps) - 1) // 2] / 8  # one very short step must not blow up the grid
     for unit in filter(None, [step_mm, np.median(gaps[gaps < 1.5 * gaps.min()])]):
         counts = np.rint(gaps / unit)
         depths = np.cumsum([0, *counts])
         error = np.abs(depths / max(depths[-1], 1) - fraction).max() * along[-1]
-        if (
-            counts.min() >= 1
-            and np.median(counts) <= (np.inf if step_mm else 8)
-            and error <= min(_ROUNDING_MM, unit / 4)
-        ):
+        if counts.min() >= 1 and (step_mm or unit >= finest) and error <= min(_ROUNDING_MM, unit / 4):
             break
     else:
-        depths = fraction * math.ceil(along[-1] / max(gaps.min(), np.median(gaps) / 8) - 1e-3)
+        depths = fraction * math.ceil(along[-1] / max(gaps.min(), finest) - 1e-3)
     shape = (*first.size, round(depths[-1]) + 1)
     voxels.check_size(shape)
     return Grid(shape, lps_affine(np.vstack([first.steps, offsets[-1] / depths[-1]]), first.position)), depths
