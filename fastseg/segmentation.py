@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fastseg.errors import InputError
-from fastseg.volume import Box, Grid, Volume, bounding_box
+from fastseg.volume import Box, Grid, Volume, bounding_box, shared_box
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,8 @@ class Segment:
     def within(self, box: Box) -> np.ndarray:
         """The mask over another box of the grid."""
         mask = np.zeros([part.stop - part.start for part in box], bool, order="F")
-        low = [max(a.start, b.start) for a, b in zip(box, self.box, strict=True)]
-        high = [max(min(a.stop, b.stop), at) for a, b, at in zip(box, self.box, low, strict=True)]
-
-        def shared(origin: Box) -> Box:
-            return tuple(slice(a - o.start, b - o.start) for a, b, o in zip(low, high, origin, strict=True))
-
-        mask[shared(box)] = self.inside[shared(self.box)]
+        there, here = shared_box(box, self.box)
+        mask[there] = self.inside[here]
         return mask
 
     def dice(self, other: Segment) -> float:

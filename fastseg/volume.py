@@ -39,6 +39,17 @@ def bounding_box(mask: np.ndarray) -> Box:
     return tuple(box)
 
 
+def shared_box(first: Box, second: Box) -> tuple[Box, Box]:
+    """Where two boxes meet, in the indices of each."""
+    low = [max(a.start, b.start) for a, b in zip(first, second, strict=True)]
+    high = [max(min(a.stop, b.stop), at) for a, b, at in zip(first, second, low, strict=True)]
+    mine, theirs = (
+        tuple(slice(a - part.start, b - part.start) for a, b, part in zip(low, high, box, strict=True))
+        for box in (first, second)
+    )
+    return mine, theirs
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Where voxels lie: a shape, and an affine from voxel index to RAS millimetres.

@@ -1,0 +1,134 @@
+"""Training the corrector on the fits that the model makes on cases that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from fastseg.aam.corrector import FAR, Band, Corrector, View, channels, standardised
+from fastseg.aam.degradation import vary_contrast
+from fastseg.aam.local_model import LocalModel
+from fastseg.aam.locating import Location
+from fastseg.aam.scan import Tone
+from fastseg.aam.settings import Settings
+from fastseg.aam.training_set import Subject, TrainingSet, spacing_within
+from fastseg.errors import InputError
+from fastseg.maths.network_training import Example, train_network
+from fastseg.maths.resampling import lattice_points, sample, shares_on
+from fastseg.threads import parallel_map
+
+NARROWEST_BAND = 3.0  # voxels
+MOST_MEMBERS = 11  # with the image channels, one block of the network's input
+TURNED_SHARE = 0.6  # the other examples keep the scan's own voxels, as a new scan will
+TURN_DEGREES = 10.0
+MOST_EXAMPLES = 400
+
+
+class _Prepared(NamedTuple):
+    view: View
+    values: np.ndarray
+    targets: np.ndarray
+    labelled: np.ndarray
+    centres: list[np.ndarray]  # for each member, voxels near its surface
+
+
+def _band_width(local: LocalModel, index: int, subjects: Sequence[Subject], locations: Sequence[Location]) -> float:
+    """Wide enough to hold nearly every true voxel that the out-of-sample fits leave out."""
+
+    def overshoot(pair: tuple[Subject, Location]) -> float:
+        mask = pair[0].masks[index]
+        if mask is None:
+            return np.nan
+        distances = local.warp_to(local.distance, pair[1].fits[index].nodes, mask.grid, local.distance.min())
+        return -float(np.quantile(distances[mask.array >= 0.5 * mask.array.max()], 0.005))
+
+    return float(np.nanquantile(parallel_map(overshoot, zip(subjects, locations, strict=True)), 0.9))
+
+
+def plan_bands(
+    models: Sequence[LocalModel], data: TrainingSet, locations: Sequence[Location], voxels: int
+) -> list[Band]:
+    """Let structures share a network as long as that costs none of them much resolution."""
+    widths = np.array([_band_width(local, k, data.subjects, locations) for k, local in enumerate(models)])
+    bodies = [local.body_embedding.warp(local.anchors) for local in models]
+
+    def band(members: tuple[int, ...]) -> Band:
+        extent = np.ptp(np.vstack([bodies[k] for k in members]), axis=0) + 2 * widths[list(members)].max()
+        spacing = np.maximum(spacing_within(data.sizes.voxel, extent, voxels), data.sizes.finest)
+        return Band(members, spacing, np.maximum(widths[list(members)], NARROWEST_BAND * np.cbrt(spacing.prod())))
+
+    alone = [band((k,)).spacing.prod() for k in range(len(models))]
+    groups: list[tuple[int, ...]] = [(k,) for k in range(len(models))]
+    while True:
+        unions = [(a, b) for a, b in combinations(groups, 2) if len(a + b) <= MOST_MEMBERS]
+        losses = [band(a + b).spacing.prod() / min(alone[k] for k in a + b) for a, b in unions]
+        if not unions or min(losses) > 1.5:
+            return [band(members) for members in groups]
+        a, b = unions[int(np.argmin(losses))]
+        groups = [*(group for group in groups if group not in (a, b)), tuple(sorted(a + b))]
+
+
+def _prepare(band: Band, models: Sequence[LocalModel], tone: Tone, pair: tuple[Subject, Location]) -> _Prepared | None:
+    subject, location = pair
+    masks = [subject.masks[k] for k in band.members]
+    view = band.view(subject.scan, models, [fit.nodes for fit in location.fits], location.pose, reach=1.4)
+    if view is None:
+        return None
+    near = np.abs(view.priors) < 1
+    centres = [np.argwhere(near[i])[::7] for i, mask in enumerate(masks) if mask is not None and near[i].any()]
+    if not centres:
+        return None
+    region = view.region
+    targets = [np.zeros(region.shape) if mask is None else shares_on(mask, region) for mask in masks]
+    view = view._replace(priors=np.ascontiguousarray(view.priors))
+    values = np.ascontiguousarray(standardised(view, tone))
+    return _Prepared(view, values, np.array(targets, np.float32), np.array([m is not None for m in masks]), centres)
+
+
+def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, rng: np.random.Generator) -> Example:
+    """A patch: perhaps turned and stretched, with its contrast varied, and with the fit a little off."""
+    view, values, targets, labelled, centres = examples[int(rng.integers(len(examples)))]
+    size = np.array(values.shape)
+    shape = np.minimum(size, side)
+    corner = np.clip(rng.choice(centres[rng.integers(len(centres))]) - shape // 2, 0, size - shape)
+    placing = np.eye(4)
+    placing[:3, 3] = corner
+    if rng.random() < TURNED_SHARE:
+        spacing = view.region.spacing
+        turn = Rotation.from_rotvec(rng.normal(0, TURN_DEGREES, 3), degrees=True).as_matrix()
+        placing[:3, :3] = turn * (spacing * np.exp(rng.normal(0, 0.07) + rng.normal(0, 0.05, 3))) / spacing[:, None]
+        placing[:3, 3] += (np.eye(3) - placing[:3, :3]) @ (shape / 2) + rng.uniform(-0.5, 0.5, 3)
+    points = lattice_points(placing, shape).reshape(*shape, 3)
+    patch = sample(values, points)
+    seen = ~np.isnan(patch)
+    patch = vary_contrast(np.where(seen, patch, patch[seen].mean() if seen.any() else 0), tone.ct, rng)
+    slips = rng.normal(0, rng.choice([0.3, 0.3, 0.8]), (len(targets), 3)).astype(np.float32)
+    priors = np.array([sample(prior, points + slip, FAR) for prior, slip in zip(view.priors, slips, strict=True)])
+    return Example(
+        channels(patch, priors, view.placing @ placing, tone) * seen,
+        np.array([sample(target, points, 0) for target in targets]),
+        (priors > -1.1) & seen & labelled[:, None, None, None],
+    )
+
+
+def train_correctors(
+    models: Sequence[LocalModel], data: TrainingSet, locations: Sequence[Location], settings: Settings, seed: int
+) -> tuple[Corrector, ...]:
+    """One network for each band. Up to three share the steps; beyond that each keeps a third."""
+    bands = plan_bands(models, data, locations, settings.network_voxels)
+    pairs = list(zip(data.subjects, locations, strict=True))
+    pairs = [pairs[i] for i in np.random.default_rng(seed).permutation(len(pairs))[:MOST_EXAMPLES]]
+    steps = -(-settings.network_steps // min(len(bands), 3))
+    correctors = []
+    for band in bands:
+        examples = [e for e in parallel_map(partial(_prepare, band, models, data.tone), pairs) if e is not None]
+        if not examples:
+            raise InputError("the cases are too unlike each other: no fit came near its labels")
+        draw = partial(_draw, examples, data.tone, settings.network_patch)
+        correctors.append(Corrector(band, train_network(draw, steps=steps, seed=seed)))
+    return tuple(correctors)

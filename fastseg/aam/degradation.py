@@ -1,0 +1,57 @@
+"""Random changes to training images: mild ones that the corrector must ignore, and severe ones that make fits fail."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from fastseg.aam.scan import CT_RANGE
+from fastseg.maths.resampling import smooth
+from fastseg.volume import Volume
+
+
+def _ramp(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """A random slope that changes by about one from the middle to each side."""
+    x, y, z = np.ix_(*(np.linspace(-1, 1, size, dtype=np.float32) * float(rng.normal()) for size in shape))
+    return x + y + z
+
+
+def _streaks(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Bright and dark rays from a point, through a few axial slices, in Hounsfield units."""
+    x, y = np.ix_(*(np.arange(size) - rng.uniform(0, size) for size in shape[:2]))
+    angle, radius = np.arctan2(x, y), np.hypot(x, y)
+    rays = sum(np.cos(2 * rng.integers(2, 14) * angle + rng.uniform(0, 7)) for _ in range(4))
+    slab = np.abs(np.arange(shape[2]) - rng.uniform(0, shape[2])) < rng.uniform(1, 4)
+    return ((rng.uniform(50, 500) * rays / (1 + radius / 5) + 3000 * (radius < 1.2))[..., None] * slab).astype(
+        np.float32
+    )
+
+
+def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
+    """What differs between scanners, on Hounsfield units or on MR values of mean 0.5 and deviation 0.25."""
+    noise = rng.standard_normal(values.shape, np.float32) * float(rng.random() ** 3)
+    if ct:
+        values = values * float(rng.normal(1, 0.06)) + float(rng.normal(0, 5)) + 30 * noise
+        return np.clip(values + _streaks(values.shape, rng) if rng.random() < 0.15 else values, *CT_RANGE)
+    values = (values + 0.4) * np.exp(0.05 * _ramp(values.shape, rng)) - 0.9
+    bent = values + float(rng.normal(0, 0.2)) * np.minimum(values**2, 0.5)
+    return bent * float(np.exp(rng.normal(0, 0.1))) + float(rng.normal(0.5, 0.03)) + 0.07 * noise
+
+
+def spoil(image: Volume, rng: np.random.Generator) -> Volume:
+    """Noise, blur, a blotted-out region or a wrong pose, of random strength."""
+    values, affine = image.array, image.affine
+    kind, strength = rng.integers(4), float(rng.random())
+    if kind == 0:
+        values = values + rng.standard_normal(values.shape, np.float32) * (3 * strength * values.std())
+    elif kind == 1:
+        values = smooth(values, np.full(3, (0.01 + 0.07 * strength) * np.mean(values.shape)))
+    elif kind == 2:
+        blots = smooth(rng.standard_normal(values.shape, np.float32), np.array(values.shape) / 12)
+        values = np.where(blots < np.quantile(blots, 0.2 + 0.6 * strength), np.roll(values, 9, (0, 1, 2)), values)
+    else:
+        turn = np.eye(4)
+        axis = rng.normal(size=3)
+        turn[:3, :3] = Rotation.from_rotvec(axis / np.linalg.norm(axis) * (0.4 + 2 * strength**2)).as_matrix()
+        affine = turn @ affine
+    return Volume(values, affine)

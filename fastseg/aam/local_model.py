@@ -1,0 +1,113 @@
+"""Section 2.6: one structure's own AAM, started from the global fit, and its mean shape as an image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastseg.aam.appearance import Appearance
+from fastseg.aam.mesh import Embedding, Mesh, grid_points
+from fastseg.aam.registration import WINDOW_STEPS
+from fastseg.aam.scan import Scan, Tone, locally_normalised
+from fastseg.aam.search import search
+from fastseg.maths.checks import require, require_array
+from fastseg.maths.resampling import sample
+from fastseg.volume import Grid, Volume
+
+GUIDE_NODES = 60
+OUTLINE_POINTS = 600
+PLANE_MARGIN_STEPS = 3
+
+
+class LocalFit(NamedTuple):
+    nodes: np.ndarray  # the local mesh in the patient
+    correlation: float  # between the scan's texture and the model's
+    plane: Volume | None  # None if the mesh lies outside the scan
+
+
+def local_plane(scan: Scan, tone: Tone, nodes: np.ndarray, spacing: np.ndarray) -> Volume | None:
+    step = float(np.cbrt(spacing.prod()))
+    region = scan.around(nodes, PLANE_MARGIN_STEPS * step, spacing)
+    return None if region is None else locally_normalised(region, tone, WINDOW_STEPS * step)
+
+
+def zero_crossings(field: Volume) -> np.ndarray:
+    """Patient points (n, 3) at which a field changes sign between neighbouring voxels."""
+    found = []
+    for step in np.eye(3, dtype=int):
+        before = field.array[tuple(slice(0, size - move) for size, move in zip(field.shape, step, strict=True))]
+        after = field.array[tuple(slice(move, None) for move in step)]
+        crossed = (before > 0) != (after > 0)
+        found.append(np.argwhere(crossed) + np.outer(before[crossed] / (before[crossed] - after[crossed]), step))
+    return field.grid.to_patient(np.vstack(found))
+
+
+@dataclass(frozen=True, eq=False)
+class LocalModel:
+    appearance: Appearance
+    anchors: np.ndarray  # (nodes, 3): where the mesh's nodes lie in the global reference
+    spacing: np.ndarray  # of the voxels at which the scan is read
+    probability: np.ndarray  # the mean label, on a grid that spans the mesh
+    distance: np.ndarray  # mm to the mean shape's surface, positive inside, on the same grid
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.appearance.mesh
+
+    @property
+    def grid(self) -> Grid:
+        return self.mesh.grid(self.distance.shape)
+
+    @property
+    def volume_ml(self) -> float:
+        return float(self.probability.sum()) * self.grid.voxel_ml
+
+    @cached_property
+    def samples(self) -> Embedding:
+        return self.mesh.embed(grid_points(self.grid))
+
+    @cached_property
+    def body(self) -> np.ndarray:
+        """Reference points spread through the mean shape."""
+        voxels = np.argwhere(self.distance > 0)
+        return self.grid.to_patient(voxels[:: len(voxels) // OUTLINE_POINTS + 1])
+
+    @cached_property
+    def body_embedding(self) -> Embedding:
+        return self.mesh.embed(self.body)
+
+    @cached_property
+    def surface(self) -> np.ndarray:
+        """Reference points on the mean shape's surface."""
+        return zero_crossings(Volume(self.distance, self.grid.affine))
+
+    @cached_property
+    def _guides(self) -> np.ndarray:
+        """Nodes in and near the structure, through which the global fit is handed on."""
+        nearest = np.argsort(-sample(self.distance, self.grid.to_voxels(self.mesh.nodes)), kind="stable")
+        nearest = nearest[: max(len(nearest) // 3, 8)]
+        return nearest[:: len(nearest) // GUIDE_NODES + 1]
+
+    def fit(self, scan: Scan, tone: Tone, whole: Mesh, global_nodes: np.ndarray, iterations: int) -> LocalFit:
+        targets = whole.carry(global_nodes, self.anchors[self._guides])
+        state = self.appearance.fit_nodes(self._guides, targets, float(whole.cell_mm.mean()) / 4)
+        plane = local_plane(scan, tone, self.appearance.nodes(state), self.spacing)
+        if plane is None:
+            return LocalFit(self.appearance.unfolded_nodes(state), 0.0, None)
+        match = search(self.appearance, plane, [state], iterations)
+        return LocalFit(self.appearance.unfolded_nodes(match.state), match.correlation, plane)
+
+    def warp_to(self, image: np.ndarray, nodes: np.ndarray, grid: Grid, outside: float) -> np.ndarray:
+        """An image on the reference's grid, carried onto a grid in the patient."""
+        return sample(image, self.mesh.unwarp(nodes, grid, self.grid), outside)
+
+    def check(self) -> None:
+        require_array(self.anchors, self.appearance.mean.shape, np.float64, "a local model's anchors")
+        require_array(self.spacing, (3,), np.float64, "a local model's spacing")
+        require((self.spacing > 1e-4).all(), "a local model's spacing")
+        require_array(self.distance, (None,) * 3, np.float32, "a mean shape")
+        require_array(self.probability, self.distance.shape, np.float32, "a mean shape")
+        require(min(self.distance.shape) > 2 and self.distance.max() > 0 < self.probability.sum(), "a mean shape")

@@ -1,0 +1,68 @@
+"""Section 2.6, first half: from a scan to a fitted mesh round each structure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastseg.aam.appearance import Appearance, State
+from fastseg.aam.detectors import Candidates, overview_plane
+from fastseg.aam.local_model import LocalFit, LocalModel
+from fastseg.aam.parts import Parts
+from fastseg.aam.scan import Scan, Tone
+from fastseg.aam.search import search
+from fastseg.aam.settings import Settings
+from fastseg.maths.checks import require, require_indices
+from fastseg.maths.procrustes import Similarity
+from fastseg.progress import Stopwatch
+from fastseg.threads import parallel_map
+from fastseg.volume import Volume
+
+
+class Location(NamedTuple):
+    candidates: Candidates
+    start: State  # from the parts
+    state: State  # after the global search
+    correlation: float
+    seen: float  # the share of the global model's samples that lie in the scan
+    fits: list[LocalFit]
+
+    @property
+    def pose(self) -> Similarity:
+        return self.state.pose
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    tone: Tone
+    overview_mm: float
+    parts: Parts
+    whole: Appearance
+    locals: tuple[LocalModel, ...]
+
+    def locate(self, scan: Scan, overview: Volume, settings: Settings, watch: Stopwatch) -> Location:
+        plane = overview_plane(overview, self.tone, self.overview_mm)
+        watch.lap("overview")
+        candidates = self.parts.candidates(plane, self.overview_mm, settings.candidates)
+        watch.lap("parts")
+        starts = self.parts.starts(candidates, self.whole, self.overview_mm, settings.starts) or [self._centred(plane)]
+        watch.lap("geometry")
+        match = search(self.whole, plane, starts, settings.iterations)
+        nodes = self.whole.nodes(match.state)
+        watch.lap("global AAM")
+        fits = parallel_map(
+            lambda local: local.fit(scan, self.tone, self.whole.mesh, nodes, settings.iterations), self.locals
+        )
+        watch.lap("local AAMs")
+        return Location(candidates, starts[0], match.state, match.correlation, float(match.seen.mean()), fits)
+
+    def _centred(self, plane: Volume) -> State:
+        """The start when no part is found."""
+        middle = plane.grid.to_patient((np.array(plane.shape) - 1) / 2)
+        return State(Similarity(np.eye(3), middle - self.whole.centre), np.zeros(self.whole.modes.shape[2]))
+
+    def check(self) -> None:
+        require(1e-4 < self.overview_mm < 1e4, "the overview's spacing")
+        require_indices(self.parts.nodes, (None,), len(self.whole.mean), "the parts' nodes")

@@ -1,0 +1,88 @@
+"""Sections 2.2 and 2.4: the parts-and-geometry model, and the starts of the AAM search that it gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastseg.aam.appearance import Appearance, State
+from fastseg.aam.detectors import Candidates, Detectors
+from fastseg.aam.geometry import Geometry
+from fastseg.maths.checks import require, require_array
+from fastseg.volume import Volume
+
+MATCH_SLOPE = 25.0  # log probability for the whole of a part's usual correlation
+MISSING_SHARE = 0.6  # a match this much weaker than usual is as likely as none
+POSE_SLACK = 0.3  # radians that a vote may be turned by
+FEWEST_KEPT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    detectors: tuple[Detectors, ...]
+    nodes: np.ndarray  # the node of the global mesh that each part marks
+    usual: np.ndarray  # each part's median correlation at its true place
+    geometry: Geometry
+
+    def candidates(self, plane: Volume, spacing: float, peaks: int) -> Candidates:
+        """Peaks for each part, scored by log probability."""
+        found = [bank.search(plane, spacing, peaks) for bank in self.detectors]
+        positions, scores = (np.concatenate(part) for part in zip(*found, strict=True))
+        return Candidates(positions, MATCH_SLOPE * (np.minimum(scores / self.usual[:, None], 1.2) - MISSING_SHARE))
+
+    def starts(self, found: Candidates, shape: Appearance, spacing: float, count: int) -> list[State]:
+        """Up to `count` starts: the graph's best match, then other places where many parts agree."""
+        reference = shape.mesh.nodes[self.nodes]
+        choices = [self.geometry.match(*found), *_voted_choices(found, reference, spacing, count - 1)]
+        states: list[State] = []
+        for choice in choices:
+            present = np.flatnonzero(choice >= 0)
+            if len(present):
+                state = fit_without_outliers(
+                    shape, self.nodes[present], found.positions[present, choice[present]], spacing
+                )
+                if all(shape.distance(state, other) > spacing for other in states):
+                    states.append(state)
+        return states
+
+    def check(self) -> None:
+        count = len(self.geometry.order)
+        require(sum(len(bank.templates) for bank in self.detectors) == count, "the number of parts")
+        require_array(self.nodes, (count,), np.int32, "the parts' nodes")
+        require_array(self.usual, (count,), np.float64, "the parts' scores")
+        require((self.usual > 0).all(), "the parts' scores")
+
+
+def fit_without_outliers(shape: Appearance, nodes: np.ndarray, positions: np.ndarray, spacing: float) -> State:
+    """Fit the shape model, and drop the worst part until the rest lie within half a voxel on average."""
+    while True:
+        state = shape.fit_nodes(nodes, positions, spacing)
+        errors = np.linalg.norm(shape.nodes(state, nodes) - positions, axis=1)
+        if (errors.mean() < 0.5 * spacing and errors.max() < 1.5 * spacing) or len(nodes) <= FEWEST_KEPT:
+            return state
+        nodes, positions = np.delete(nodes, errors.argmax()), np.delete(positions, errors.argmax(), axis=0)
+
+
+def _voted_choices(found: Candidates, reference: np.ndarray, spacing: float, count: int) -> list[np.ndarray]:
+    """Groups of candidates that agree with one of them on where the model is. No two groups share a candidate.
+
+    The graph falls apart when many parts are missing, as in a cut scan; a vote does not.
+    """
+    part, peak = np.nonzero(found.scores > 0)
+    if not count or not len(part):
+        return []
+    origins, scores = found.positions[part, peak] - reference[part], found.scores[part, peak]
+    slack = spacing + POSE_SLACK * np.linalg.norm(reference[:, None] - reference, axis=2)[part[:, None], part]
+    squares = (origins**2).sum(axis=1)
+    support = scores * np.maximum(1 - (squares[:, None] + squares - 2 * origins @ origins.T) / slack**2, 0)
+    choices = []
+    for _ in range(count):
+        totals = support.sum(axis=1)
+        votes = support[totals.argmax()]
+        group = np.argsort(votes)[len(votes) - np.count_nonzero(votes) :]
+        choice = np.full(len(reference), -1)
+        choice[part[group]] = peak[group]  # the strongest of a part's votes is written last
+        choices.append(choice)
+        support[group] = support[:, group] = 0
+    return choices

@@ -1,0 +1,105 @@
+"""Section 2.3: matching an appearance model to an image (equation 4), with a constant Jacobian."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastseg.aam.appearance import POSE_PARAMETERS, Appearance, State
+from fastseg.maths.procrustes import Similarity
+from fastseg.maths.resampling import blurred, sample
+from fastseg.volume import Volume
+
+PRIOR_WEIGHT = 1e-3  # of one parameter at one deviation, against the mean squared residual
+SCALE_DEVIATION = 0.07
+TURN_DAMPING = 0.15  # radians
+OUTLIER = 1.2  # residuals beyond this pull no harder
+SETTLED = 2e-3
+FEWEST_SEEN = 0.04  # with a smaller share of the samples in the scan, the state stays as it is
+
+
+class Match(NamedTuple):
+    state: State
+    cost: float
+    texture: np.ndarray  # the scan's samples; zero outside it
+    residual: np.ndarray  # zero outside the scan
+    seen: np.ndarray
+
+    @property
+    def explained(self) -> float:
+        """The variance that the model accounts for, over all its samples: more of the model in the scan is better."""
+        return float(self.texture @ self.texture - self.residual @ self.residual) / len(self.seen)
+
+    @property
+    def correlation(self) -> float:
+        model = self.texture - self.residual
+        return float(self.texture @ model / (np.linalg.norm(self.texture) * np.linalg.norm(model) + 1e-6))
+
+
+def _log_scale(state: State) -> float:
+    return float(np.log(np.linalg.norm(state.pose.matrix[0])))
+
+
+def _stepped(state: State, step: np.ndarray, centre: np.ndarray) -> State:
+    """Compose the pose with a small shift, turn and scaling about the reference's centre."""
+    x, y, z = step[3:6] / 2
+    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    change = (np.eye(3) + 2 * (skew + skew @ skew) / (1 + x * x + y * y + z * z)) * np.exp(np.clip(step[6], -0.2, 0.2))
+    pose = Similarity(state.pose.matrix @ change, state.pose.apply(centre + step[:3] - change @ centre))
+    return State(pose, state.parameters + step[POSE_PARAMETERS:])
+
+
+def search_level(model: Appearance, index: int, plane: Volume, state: State, iterations: int) -> Match:
+    """Gauss-Newton steps on a plane that has the level's blur. Samples outside the scan carry no weight."""
+    level, embedding = model.levels[index], model.embeddings[index]
+    to_voxels = np.linalg.inv(plane.affine)[:3]
+    prior = PRIOR_WEIGHT * len(level.mean)
+
+    def evaluate(state: State) -> Match:
+        matrix = (to_voxels[:, :3] @ state.pose.matrix).astype(np.float32)
+        shift = (to_voxels @ np.append(state.pose.shift, 1)).astype(np.float32)
+        texture = sample(plane.array, embedding.warp(model.shape(state.parameters) @ matrix.T + shift))
+        seen = ~np.isnan(texture)
+        texture = np.where(seen, texture, 0)
+        residual = (texture - level.mean - state.parameters.astype(np.float32) @ level.modes) * seen
+        unlikely = state.parameters @ state.parameters + (_log_scale(state) / SCALE_DEVIATION) ** 2
+        return Match(state, prior * unlikely, texture, residual, seen)
+
+    def misfit(match: Match, counted: np.ndarray) -> float:
+        pull = np.clip(match.residual, -OUTLIER, OUTLIER) * counted
+        return match.cost + float(pull @ (2 * match.residual - pull))
+
+    best = evaluate(state)
+    if best.seen.mean() < FEWEST_SEEN:
+        return best
+    unseen = level.jacobian[~best.seen]
+    shift_damping = 100 / np.sum((model.mesh.high - model.mesh.low) ** 2)
+    stiffness = [*[shift_damping] * 3, *[TURN_DAMPING**-2] * 3, SCALE_DEVIATION**-2, *np.ones(len(level.modes))]
+    inverse = np.linalg.inv(level.hessian - unseen.T @ unseen + prior * np.diag(stiffness))
+    for _ in range(iterations):
+        slope = (np.clip(best.residual, -OUTLIER, OUTLIER) @ level.jacobian).astype(np.float64)
+        slope[6:] += prior * np.append(_log_scale(best.state) / SCALE_DEVIATION**2, best.state.parameters)
+        step = -inverse @ slope
+        for length in (1.5, 0.6):
+            trial = evaluate(_stepped(best.state, length * step, model.centre))
+            both = best.seen & trial.seen  # so that leaving the scan gains nothing
+            before, after = misfit(best, both), misfit(trial, both)
+            if after < before:
+                best = trial
+                break
+        if after > before * (1 - SETTLED):
+            break
+    return best
+
+
+def search(model: Appearance, plane: Volume, starts: Sequence[State], iterations: int) -> Match:
+    """Search from coarse to fine. Every start gets the coarsest level, and the best goes on."""
+    for index, level in enumerate(model.levels):
+        image = blurred(plane, level.blur_mm)
+        best = max(
+            (search_level(model, index, image, start, iterations) for start in starts), key=lambda m: m.explained
+        )
+        starts = [best.state]
+    return best

@@ -1,0 +1,63 @@
+"""The settings of the AAM pipeline. Sizes in millimetres are not here: they follow from the training set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from fastseg.errors import InputError
+
+CHOICES = {"modality": ("auto", "ct", "mr"), "mirror": ("auto", "never"), "last_stage": ("network", "regressors")}
+RANGES = {
+    "parts": (4, 128),
+    "candidates": (1, 64),
+    "starts": (1, 32),
+    "modes": (1, 256),
+    "iterations": (1, 100),
+    "frame_voxels": (1_000, 2_000_000),
+    "stiffness": (0.01, 100.0),
+    "ridge": (0.001, 100.0),
+    "folds": (2, 20),
+    "network_voxels": (1_000, 4_000_000),
+    "network_steps": (1, 1_000_000),
+    "network_patch": (8, 128),
+    "calibration_fits": (8, 10_000),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    modality: str = "auto"
+    mirror: str = "auto"  # double the training set if it proves symmetric
+    frame_voxels: int = 100_000  # the most voxels in a reference frame
+    stiffness: float = 1.0  # of the mesh in registration
+    parts: int = 32
+    candidates: int = 10  # peaks kept for each part
+    starts: int = 4  # of the global search
+    modes: int = 60  # the most in an appearance model
+    iterations: int = 10  # the most at each level of a search
+    last_stage: str = "network"
+    ridge: float = 0.3  # of the regressors, relative to the variance of their inputs
+    folds: int = 4  # for the out-of-sample fits
+    network_voxels: int = 200_000  # the most that the network sees for one structure
+    network_steps: int = 2400
+    network_patch: int = 32  # the side of a training example, in voxels
+    calibration_fits: int = 96
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        for name, (low, high) in RANGES.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
+
+
+PRESETS = {"default": Settings(), "paper": Settings(parts=18, starts=1, last_stage="regressors")}
+SMALL: dict[str, Any] = {
+    "frame_voxels": 15_000,
+    "network_steps": 150,
+    "network_patch": 20,
+    "calibration_fits": 16,
+    "folds": 2,
+}

@@ -1,0 +1,62 @@
+"""Normalised correlation with a block of templates at once, and the peaks of the responses."""
+
+import numpy as np
+
+from fastseg.kernels.jit import kernel
+from fastseg.kernels.simd import LANES, TILE, pixels_by_templates
+
+
+@kernel
+def correlate(
+    image: np.ndarray,
+    rows: np.ndarray,
+    templates: np.ndarray,
+    scale: np.ndarray,
+    start: int,
+    stop: int,
+    out: np.ndarray,
+) -> None:
+    """out[v, t] = scale[v] * sum(image[v + rows[r] + i] * templates[r, i, t]), on a flat image with padding.
+
+    `start` and `stop` are multiples of LANES, and `out` is zero on entry. Voxels of zero `scale` are skipped.
+    """
+    for first in range(start, stop, TILE):
+        wanted = False
+        for voxel in range(first, first + TILE):
+            wanted |= scale[voxel] > 0
+        if wanted:
+            pixels_by_templates(out, first * LANES, image, first, rows, templates.shape[1], templates, 0)
+            for voxel in range(first, first + TILE):
+                factor = scale[voxel]
+                for lane in range(LANES):
+                    out[np.uint64(voxel), lane] *= factor
+
+
+@kernel
+def find_peaks(
+    responses: np.ndarray, neighbours: np.ndarray, start: int, stop: int, places: np.ndarray, scores: np.ndarray
+) -> None:
+    """Keep the highest local maxima of each template in `places` and `scores` (LANES, peaks), best first.
+
+    On entry `scores` hold the lowest response that counts.
+    """
+    last = scores.shape[1] - 1
+    lowest = scores[:, last].copy()
+    for voxel in range(start, stop):
+        rivals = 0
+        for lane in range(LANES):
+            rivals += responses[np.uint64(voxel), lane] > lowest[lane]
+        for lane in range(LANES if rivals else 0):
+            value = responses[voxel, lane]
+            if value <= lowest[lane]:
+                continue
+            for offset in neighbours:
+                if responses[voxel + offset, lane] > value:
+                    break
+            else:
+                rank = last
+                while rank > 0 and scores[lane, rank - 1] < value:
+                    scores[lane, rank], places[lane, rank] = scores[lane, rank - 1], places[lane, rank - 1]
+                    rank -= 1
+                scores[lane, rank], places[lane, rank] = value, voxel
+                lowest[lane] = scores[lane, last]

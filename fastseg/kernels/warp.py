@@ -1,0 +1,141 @@
+"""Piecewise-affine warps on a tetrahedral mesh, both ways, and trilinear sampling. All reals are float32."""
+
+import numpy as np
+
+from fastseg.kernels.jit import inline, kernel
+
+ONE, HALF, ZERO = np.float32(1), np.float32(0.5), np.float32(0)
+
+
+@kernel
+def warp_points(nodes: np.ndarray, corners: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each point (n, 3) as the weighted sum of its tetrahedron's four `corners` among the `nodes`."""
+    points = np.empty((len(corners), 3), np.float32)
+    for i in range(len(corners)):
+        x = y = z = ZERO
+        for corner in range(4):
+            node, weight = np.uint32(corners[i, corner]), weights[i, corner]
+            x += weight * nodes[node, 0]
+            y += weight * nodes[node, 1]
+            z += weight * nodes[node, 2]
+        points[i, 0], points[i, 1], points[i, 2] = x, y, z
+    return points
+
+
+@inline
+def covers(image: np.ndarray, x: np.float32, y: np.float32, z: np.float32) -> np.bool_:
+    """Whether a point lies in a voxel of the image; false for NaN."""
+    rows, columns, layers = image.shape
+    return -HALF <= x <= rows - HALF and -HALF <= y <= columns - HALF and -HALF <= z <= layers - HALF
+
+
+@inline
+def _neighbours(position: np.float32, size: int) -> tuple:
+    clamped = max(position, ZERO)
+    low = min(int(clamped), size - 1)
+    return np.uint32(low), np.uint32(min(low + 1, size - 1)), clamped - np.float32(low)
+
+
+@inline
+def interpolate(image: np.ndarray, x: np.float32, y: np.float32, z: np.float32) -> tuple:
+    """The trilinear value at a covered point, and its derivative along each axis."""
+    i, next_i, u = _neighbours(x, image.shape[0])
+    j, next_j, v = _neighbours(y, image.shape[1])
+    k, next_k, w = _neighbours(z, image.shape[2])
+    a, b, c, d = image[i, j, k], image[i, next_j, k], image[next_i, j, k], image[next_i, next_j, k]
+    rise_a, rise_b = image[i, j, next_k] - a, image[i, next_j, next_k] - b
+    rise_c, rise_d = image[next_i, j, next_k] - c, image[next_i, next_j, next_k] - d
+    a, b, c, d = a + w * rise_a, b + w * rise_b, c + w * rise_c, d + w * rise_d
+    near, far = a + v * (b - a), c + v * (d - c)
+    rise_near, rise_far = rise_a + v * (rise_b - rise_a), rise_c + v * (rise_d - rise_c)
+    return near + u * (far - near), far - near, b - a + u * (d - c - b + a), rise_near + u * (rise_far - rise_near)
+
+
+@kernel
+def sample_points(image: np.ndarray, points: np.ndarray, outside: np.float32) -> np.ndarray:
+    """Trilinear values at voxel positions (n, 3), and `outside` beyond the image."""
+    values = np.empty(len(points), np.float32)
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        values[i] = interpolate(image, x, y, z)[0] if covers(image, x, y, z) else outside
+    return values
+
+
+@inline
+def edge(nodes: np.ndarray, start: int, end: int) -> tuple:
+    return nodes[end, 0] - nodes[start, 0], nodes[end, 1] - nodes[start, 1], nodes[end, 2] - nodes[start, 2]
+
+
+@inline
+def cross(a: tuple, b: tuple) -> tuple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def dot(a: tuple, b: tuple) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def _span(nodes: np.ndarray, corners: tuple, axis: int, size: int) -> tuple:
+    """The range of voxel indices that four nodes span along an axis."""
+    a, b, c, d = nodes[corners[0], axis], nodes[corners[1], axis], nodes[corners[2], axis], nodes[corners[3], axis]
+    low, high = min(min(a, b), min(c, d)), max(max(a, b), max(c, d))
+    return int(np.ceil(min(max(low, 0), size))), int(np.floor(min(max(high, -1), size - 1))) + 1
+
+
+@kernel
+def unwarp_voxels(nodes: np.ndarray, reference: np.ndarray, tetrahedra: np.ndarray, out: np.ndarray) -> None:
+    """Write into `out` (X, Y, Z, 3) the reference position of each voxel in the mesh; `nodes` are finite, in voxels."""
+    slack = np.float32(-1e-4)  # so that no voxel slips between two faces
+    for t in range(len(tetrahedra)):
+        corners = a, b, c, d = tetrahedra[t, 0], tetrahedra[t, 1], tetrahedra[t, 2], tetrahedra[t, 3]
+        first, second, third = edge(nodes, a, b), edge(nodes, a, c), edge(nodes, a, d)
+        row_b, row_c, row_d = cross(second, third), cross(third, first), cross(first, second)
+        scale = ONE / dot(first, row_b)
+        i_low, i_high = _span(nodes, corners, 0, out.shape[0])
+        j_low, j_high = _span(nodes, corners, 1, out.shape[1])
+        k_low, k_high = _span(nodes, corners, 2, out.shape[2])
+        for i in range(i_low, i_high):
+            for j in range(j_low, j_high):
+                for k in range(k_low, k_high):
+                    offset = np.float32(i) - nodes[a, 0], np.float32(j) - nodes[a, 1], np.float32(k) - nodes[a, 2]
+                    u, v, w = dot(row_b, offset) * scale, dot(row_c, offset) * scale, dot(row_d, offset) * scale
+                    rest = ONE - u - v - w
+                    if min(min(u, v), min(w, rest)) >= slack:
+                        for axis in range(3):
+                            out[i, j, k, axis] = (
+                                rest * reference[a, axis]
+                                + u * reference[b, axis]
+                                + v * reference[c, axis]
+                                + w * reference[d, axis]
+                            )
+
+
+@inline
+def _volume(nodes: np.ndarray, tetrahedra: np.ndarray, t: int) -> float:
+    """Six times the signed volume."""
+    a = tetrahedra[t, 0]
+    return dot(
+        edge(nodes, a, tetrahedra[t, 1]), cross(edge(nodes, a, tetrahedra[t, 2]), edge(nodes, a, tetrahedra[t, 3]))
+    )
+
+
+@kernel
+def retreat_from_folds(nodes: np.ndarray, moved: np.ndarray, tetrahedra: np.ndarray, least: np.float32) -> None:
+    """Pull `moved` back towards `nodes`, in place, wherever a tetrahedron would shrink to below `least`."""
+    retreats = np.zeros(len(nodes), np.int64)
+    unsettled = True
+    while unsettled:
+        unsettled = False
+        for t in range(len(tetrahedra)):
+            volume = _volume(moved, tetrahedra, t)
+            if volume < least and volume < _volume(nodes, tetrahedra, t):
+                for corner in range(4):
+                    node = tetrahedra[t, corner]
+                    retreats[node] += 1
+                    if retreats[node] <= 6:  # the sixth puts a node back where it was, so the loop ends
+                        unsettled = True
+                        kept = np.float32(0.7) if retreats[node] < 6 else ZERO
+                        for axis in range(3):
+                            moved[node, axis] = nodes[node, axis] + kept * (moved[node, axis] - nodes[node, axis])
