@@ -7,7 +7,7 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, count
+from itertools import chain, count, takewhile
 from pathlib import Path
 
 from fastseg.batch.scans import Scan
@@ -36,19 +36,25 @@ def unique_names(scans: Sequence[Scan], sources: Sequence[str], earlier: Mapping
     namesakes = defaultdict(list)
     for scan in scans:
         namesakes[_key(scan.name)].append(scan)
-    shared = {key: len(os.path.commonprefix([Path(s.image).parts for s in group])) for key, group in namesakes.items()}
+    shared = {key: _shared_parts(group) for key, group in namesakes.items()}
     taken = {_key(name) for name in earlier.values()}
-    names = []
-    for scan, source in zip(scans, sources, strict=True):
-        name = earlier.get(source)
+    names = [""] * len(scans)
+    # Namesakes choose last, so that they take no name that is rightly another's.
+    for index, scan in sorted(enumerate(scans), key=lambda item: len(namesakes[_key(item[1].name)]) > 1):
+        name = earlier.get(sources[index])
         if name is None:
-            key = _key(plain := scan.name)
-            qualified = _qualified(scan, shared[key]) if len(namesakes[key]) > 1 else plain
+            key = _key(scan.name)
+            qualified = _qualified(scan, shared[key]) if len(namesakes[key]) > 1 else scan.name
             candidates = chain([qualified], (f"{qualified[:_MAX_LENGTH]}_{number}" for number in count(2)))
             name = next(candidate for candidate in candidates if _key(candidate) not in taken)
             taken.add(_key(name))
-        names.append(name)
+        names[index] = name
     return names
+
+
+def _shared_parts(scans: Sequence[Scan]) -> int:
+    levels = zip(*(Path(scan.image).parts for scan in scans), strict=False)
+    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
 def _qualified(scan: Scan, shared_parts: int) -> str:

@@ -208,6 +208,10 @@ class _Batch:
         name = task.layout.case
         if isinstance(outcome, Lost):
             outcome = Outcome(summary.failed_row(name, task.scan, outcome.reason), settled=False)
+        if not outcome.settled and name in self.entries and self.entries[name].files and not task.scan.is_there():
+            # A result may outlive its input, and could then not be made again.
+            self.rows[name] = outcome.row | {"notes": "the result of an earlier run is kept"}
+            return
         files = staged_files(task.staging) if outcome.settled else {}
         row = outcome.row | {"reason": outcome.row["reason"].replace(str(task.staging), str(self.destination.folder))}
         self.rows.pop(name, None)
@@ -230,7 +234,8 @@ class _Batch:
             self._publish(SUMMARY, lambda path: write_csv(path, rows))
         if page:
             title = f"Segmentations in {self.destination.folder.name}"
-            self._publish(PAGE, lambda path: report.write_page(path, summary.for_report(rows), title=title))
+            shown, pictures = summary.for_report(rows), report.asset_folder(self.destination.folder / PAGE)
+            self._publish(PAGE, lambda path: report.write_page(path, shown, title=title, assets=pictures))
 
     def _publish(self, path: Path, write: Callable[[Path], object]) -> None:
         staging = self.staging / f"staged-{path}"

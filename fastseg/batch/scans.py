@@ -31,6 +31,9 @@ class Scan:
     channel: int | None = None
     problem: str = ""  # found while listing; it fails this case alone
 
+    def is_there(self) -> bool:
+        return not self.problem and all(map(os.path.exists, filter(None, (self.image, self.start, self.corrections))))
+
     def files(self) -> list[Path]:
         """Every file that the case reads."""
         files = []

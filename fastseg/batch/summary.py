@@ -44,6 +44,5 @@ def table(rows: Sequence[Row], structures: Sequence[str]) -> list[Row]:
 
 
 def for_report(rows: Sequence[Row]) -> list[Row]:
-    """A table without its paths and its empty columns."""
-    shown = {column for row in rows for column, value in row.items() if value != ""} - {"output", "input"}
-    return [{column: value for column, value in row.items() if column in shown or column == "reason"} for row in rows]
+    """The rows without their paths."""
+    return [{column: value for column, value in row.items() if column not in ("output", "input")} for row in rows]

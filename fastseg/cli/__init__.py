@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # fastseg has its own threads, and these are slow to start
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # no name is worth a crash on a narrow console
     try:
         arguments = build_parser().parse_args(argv)
         if arguments.command != "info":

@@ -17,9 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from fastseg.demo.tour import tour
-    from fastseg.progress import showing
     from fastseg.threads import budget
 
-    with budget(arguments.threads), showing(options.wants_progress()):
-        tour(arguments.output, lambda line: print(line, flush=True))
+    with budget(arguments.threads):
+        tour(arguments.output, lambda line: print(line, flush=True), options.wants_progress())
     return 0

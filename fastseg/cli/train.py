@@ -31,9 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     model.save(arguments.output)
     options.print_notes(model.notes)
     names = ", ".join(structure.name for structure in model.structures)
-    print(
-        f"Learned {names} from {model.provenance.cases} cases in {time.perf_counter() - began:.0f} s: {arguments.output}"
-    )
+    seconds = time.perf_counter() - began
+    print(f"Learned {names} from {model.provenance.cases} cases in {seconds:.0f} s: {arguments.output}")
     return 0
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from fastseg import io
 from fastseg.model import Model
 from fastseg.phantoms.aneurysm import aneurysm, drawn_start
 from fastseg.phantoms.head import head
-from fastseg.progress import track
 from fastseg.segmentation import Case
 from fastseg.settings import method_module
 from fastseg.training import train
@@ -27,18 +26,20 @@ class Example:
     name: str
     method: str
     phantom: Callable[[int], Case]
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any]
+    brief: Mapping[str, Any]
 
     def cases(self, seeds: Sequence[int]) -> list[Case]:
-        return [replace(self.phantom(seed), name=f"{self.name}_{seed:03d}") for seed in track(seeds, "making scans")]
+        return [replace(self.phantom(seed), name=f"{self.name}_{seed:03d}") for seed in seeds]
 
     def start(self, case: Case) -> Volume | None:
         """What a user would draw, if the method needs it."""
         return drawn_start(case.labels["aneurysm"]) if self.method == "asm" else None
 
-    def train(self, data: Any, **options: Any) -> Model:
-        """The quickest useful training."""
-        return train(self.method, data, settings={**method_module(self.method).SMALL, **self.settings}, **options)
+    def train(self, data: Any, *, brief: bool = False, **options: Any) -> Model:
+        """The quickest useful training; if `brief`, one that passes through every stage but is of no use."""
+        settings = {**method_module(self.method).SMALL, **self.settings, **(self.brief if brief else {})}
+        return train(self.method, data, settings=settings, **options)
 
     def write(self, folder: Path, training: Sequence[Case], test: Sequence[Case]) -> None:
         """Lay cases out as a Decathlon data set."""
@@ -55,6 +56,6 @@ class Example:
             temporary.write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
 
 
-ANEURYSM = Example("aneurysm", "asm", aneurysm, {"lumen": "lumen"})
-HEAD = Example("head", "aam", head)
+ANEURYSM = Example("aneurysm", "asm", aneurysm, {"lumen": "lumen"}, {"steps": 10, "calibration_fits": 8})
+HEAD = Example("head", "aam", head, {}, {"network_steps": 10, "calibration_fits": 8, "frame_voxels": 5000})
 EXAMPLES = (ANEURYSM, HEAD)

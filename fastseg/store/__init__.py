@@ -11,7 +11,7 @@ import h5py
 
 from fastseg.errors import InputError, ModelError
 from fastseg.store import seal
-from fastseg.store.tree import TreeReader, write_tree
+from fastseg.store.tree import TreeReader, require_only, write_tree
 
 # Every piece of metadata has its own checksum in this version of HDF5.
 _HDF5_VERSION = ("v110", "v110")
@@ -45,10 +45,12 @@ def decode(data: bytes, engine_type: Callable[[str], type]) -> tuple[Provenance,
     seal.verify(data)
     try:
         with h5py.File(io.BytesIO(data), "r") as file:
-            reader = TreeReader(len(data))
-            seal.require_known_format(reader.read(file.id, "format_version", int))
-            provenance = reader.read(file.id, "provenance", Provenance)
-            return provenance, reader.read(file.id, "model", engine_type(provenance.method))
+            reader, root = TreeReader(len(data)), file["/"].id
+            seal.require_known_format(version := reader.read(root, "format_version", int))
+            provenance = reader.read(root, "provenance", Provenance)
+            engine = reader.read(root, "model", engine_type(provenance.method))
+            require_only(root, "the file", [version, provenance, engine])
+            return provenance, engine
     except (ModelError, ImportError):
         raise
     except InputError as error:

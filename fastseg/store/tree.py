@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -60,6 +61,12 @@ def write_tree(group: h5py.Group, name: str, value: Any, hint: Any) -> None:
                 write_tree(child, field, getattr(value, field), field_hint)
 
 
+def require_only(group: h5g.GroupID, name: str, values: Iterable[object]) -> None:
+    """Refuse a group that holds more than was read from it."""
+    present = sum(value is not None for value in values)
+    require(group.get_num_objs() + h5a.get_num_attrs(group) == present, f"{name} holds a link or item too many")
+
+
 class TreeReader:
     """Reads one untrusted file, by h5py's low-level calls: they follow no link unasked, and are much the quicker."""
 
@@ -87,10 +94,11 @@ class TreeReader:
         if get_origin(hint) is tuple:
             length = self.read(group, "length", int)
             require(length >= 0, f"the length of {name}")
-            return tuple(self.read(group, str(index), get_args(hint)[0]) for index in range(length))
+            items = tuple(self.read(group, str(index), get_args(hint)[0]) for index in range(length))
+            require_only(group, name, [length, *items])
+            return items
         fields = {field: self.read(group, field, field_hint) for field, field_hint in _field_hints(hint).items()}
-        present = sum(value is not None for value in fields.values())
-        require(group.get_num_objs() + h5a.get_num_attrs(group) == present, f"{name} holds a link or item too many")
+        require_only(group, name, fields.values())
         built = hint(**fields)
         if hasattr(built, "check"):
             built.check()

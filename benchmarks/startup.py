@@ -1,0 +1,57 @@
+"""Whole processes: `--help`, one small scan beside a bare Numba process, and the first demo with its compiling."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Context, seconds
+from fastseg.demo.examples import EXAMPLES, TRAINING_SEEDS
+
+BARE_NUMBA = """
+import numba, numpy
+
+@numba.njit(cache=True)
+def total(values):
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+total(numpy.ones(9))
+"""
+
+
+def python(*arguments: object, **environment: str) -> str:
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True).stderr
+
+
+def run(context: Context) -> dict:
+    repeats = 3 if context.quick else 7
+    figures: dict = {}
+    for name, arguments in {"import": ("-c", "import fastseg"), "help": ("-m", "fastseg", "--help")}.items():
+        imports_numba = "numba" in python("-X", "importtime", *arguments)
+        figures[name] = {"seconds": seconds(lambda a=arguments: python(*a), repeats), "imports_numba": imports_numba}
+    with tempfile.TemporaryDirectory(dir=context.scratch) as name:
+        folder = Path(name)
+        (folder / "bare.py").write_text(BARE_NUMBA)
+        figures["bare_numba_seconds"] = bare = seconds(lambda: python(folder / "bare.py"), repeats)
+        for example in EXAMPLES:
+            (case,) = example.cases([100])
+            example.write(folder, [case], [])
+            example.train(example.cases(TRAINING_SEEDS)).save(folder / "model.h5")
+            command = ["segment", folder / "model.h5", folder / "imagesTr" / f"{case.name}.nii.gz", "--overwrite"]
+            command += ["-o", folder / "mask.nii.gz", *(["--start", folder / "startsTr"] * (example.method == "asm"))]
+            taken = seconds(lambda command=command: python("-m", "fastseg", *command), repeats)
+            figures[f"segment_{example.method}"] = {"seconds": taken, "over_bare_numba": taken / bare}
+
+        def demo() -> None:
+            python("-m", "fastseg", "demo", "-o", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cache"))
+
+        if not context.quick:
+            figures["demo_seconds"] = {"first": seconds(demo, 1, warm=False), "again": seconds(demo, 1, warm=False)}
+    return figures
