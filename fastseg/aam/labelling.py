@@ -35,7 +35,7 @@ def probability_on(grid: Grid, logits: Volume | None) -> tuple[Box, np.ndarray]:
 def settle(
     probabilities: Sequence[tuple[Box, np.ndarray]], structures: Sequence[Structure], overlapping: np.ndarray
 ) -> list[Segment]:
-    """Threshold at 0.5. Structures that never overlap in training pool their odds, and the likeliest takes the voxel."""
+    """Threshold at 0.5. Structures that never overlap in training pool their odds, and the likeliest wins."""
     segments = []
     for index, (box, own) in enumerate(probabilities):
         total, beaten = own.copy(), np.zeros(own.shape, bool)

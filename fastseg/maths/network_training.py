@@ -82,6 +82,18 @@ class _Parameter:
             self.value = self.value - rate * ADAM_RATE_SHARE * self.momentum / size
 
 
+def _random_network(
+    draw: Callable[[np.random.Generator], Example], widths: Sequence[int], rng: np.random.Generator
+) -> Network:
+    first = draw(rng)
+    return Network(
+        tuple(
+            Layer(rng.normal(0, np.sqrt((2 if taps > 1 else 0.1) / (taps * ins)), (taps, ins, outs)), np.zeros(outs))
+            for taps, ins, outs in layer_shapes(len(first.channels), widths, len(first.targets))
+        )
+    )
+
+
 def train_network(
     draw: Callable[[np.random.Generator], Example],
     *,
@@ -89,20 +101,15 @@ def train_network(
     seed: int,
     widths: Sequence[int] = (16, 32, 64),
     rate: float = 0.03,
+    initial: Network | None = None,
 ) -> Network:
     """Learn from examples that `draw` makes, on any thread, from the generator that it is given.
 
-    `widths` are the channels at each level, in multiples of 16. The rate falls linearly to zero.
+    `widths` are the channels at each level, in multiples of 16. The rate falls linearly to zero. Training goes on
+    from `initial` if that is given.
     """
-    rng = np.random.default_rng(seed)
-    first = draw(rng)
-    parameters = [
-        (
-            _Parameter(rng.normal(0, np.sqrt((2 if taps > 1 else 0.1) / (taps * inputs)), (taps, inputs, outputs))),
-            _Parameter(np.zeros(outputs)),
-        )
-        for taps, inputs, outputs in layer_shapes(len(first.channels), widths, len(first.targets))
-    ]
+    initial = initial or _random_network(draw, widths, np.random.default_rng(seed))
+    parameters = [(_Parameter(layer.weights), _Parameter(layer.bias)) for layer in initial.layers]
 
     def current() -> Network:
         return Network(tuple(Layer(weights.value, bias.value) for weights, bias in parameters))

@@ -77,6 +77,8 @@ def head(seed: int, *, extras: bool = False, spacing: float = 4.0) -> Case:
     }
     parts["midbrain"] = np.maximum(parts["brainstem"] - 3, 20 - space.z)
     spine = np.maximum(space.column(19, -12, -500), 4 * np.cos(space.z / 3.2) - 2.5)
+    arch = np.abs(np.hypot(space.x / 0.6, space.y - 15) - 56) - 5
+    teeth = np.maximum.reduce([arch, np.abs(space.z + 27) - 7, 40 - space.y])
     tissues = [
         (skin, -90), (skin + 6, 45), (cranium - 6, 900), (cranium, 35), (spine, 600), (space.column(9, 0, -500), 8),
         (space.ball((0, 12, -50), (10, 8, 55)), -1000), (space.ball((0, 62, -2), (15, 24, 11)), -900),
@@ -85,7 +87,7 @@ def head(seed: int, *, extras: bool = False, spacing: float = 4.0) -> Case:
         *((parts[name], 15) for name in ("eye_left", "eye_right")),
         *((parts[name], -15) for name in ("parotid_left", "parotid_right")),
         (parts["node"], 130 if extras else 45), (parts["mandible"], 1000), (parts["mandible"] + 4, 450),
-        (np.maximum(np.abs(np.hypot(space.x / 0.6, space.y - 15) - 56) - 5, np.maximum(np.abs(space.z + 27) - 7, 40 - space.y)), 1400),
+        (teeth, 1400),
     ]  # fmt: skip
     image = np.full(shape, -1000, np.float32)
     for distance, value in tissues:
