@@ -9,6 +9,12 @@ from fastseg.asm.model import PROFILE_SAMPLES
 from fastseg.asm.search import Found, Search
 
 
+def likeness(profiles: np.ndarray, usual: np.ndarray) -> float:
+    """How well `profiles` (n, samples) match the usual one in form and contrast: 1 at best, 0 if they are flat."""
+    profiles, usual = profiles - profiles.mean(axis=1, keepdims=True), usual - usual.mean()
+    return float(np.mean(2 * profiles @ usual / (np.sum(profiles**2, axis=1) + usual @ usual + 1e-9)))
+
+
 def evidence(search: Search, found: Found) -> np.ndarray:
     """Measures that are higher for a better fit, taken on the slices that were not drawn.
 
@@ -20,10 +26,9 @@ def evidence(search: Search, found: Found) -> np.ndarray:
     certainty = np.sort(found.certainty[rows], axis=None)
     rows = rows[spread_out(len(rows), 12, [])]
     profiles = boundary.greys(search.probe(0, rows, found.contours[rows]).lines(PROFILE_SAMPLES)).mean(axis=1)
-    profiles, usual = profiles - profiles.mean(axis=1, keepdims=True), boundary.profile - boundary.profile.mean()
-    likeness = np.mean(2 * profiles @ usual / (np.sum(profiles**2, axis=1) + usual @ usual + 1e-9))
+    alike = likeness(profiles, boundary.profile)
     rows = spread_out(len(found.contours), 12, [])
     contours, shape = found.contours[rows], boundary.coarse_shape.at(search.heights[rows] / search.heights[-1])
     misfit = shape.fit(contours, np.ones(contours.shape[:2]), search.settings.mode_limit) - contours
     nearness = -np.sqrt(np.mean(misfit**2)) / (radii(contours).mean() + 1e-6)
-    return np.array([certainty.mean(), certainty[: len(certainty) // 4].mean(), likeness, max(nearness, -1)])
+    return np.array([certainty.mean(), certainty[: len(certainty) // 4].mean(), alike, max(nearness, -1)])

@@ -26,6 +26,7 @@ FEWEST_SLICES = 3
 class Tube:
     """One training case."""
 
+    name: str
     frame: Frame  # of a crop
     slices: np.ndarray  # of the frame's view, without gaps
     outlines: tuple[np.ndarray, ...]  # dense contours of the wall, then of the lumen if it is learned
@@ -94,7 +95,7 @@ def _tube(crop: _Crop, direction: np.ndarray, notes: list[str]) -> Tube:
     if gaps := len(slices) - len(runs[0]):
         notes.append(f"{crop.name}: interpolated {gaps} slices that were empty or in pieces")
     contours = tuple(outlines(frame, box, run, slices) for (box, _), run in zip(placed, runs, strict=True))
-    return Tube(frame, slices, contours, crop.hounsfield, crop.ends_at_edge)
+    return Tube(crop.name, frame, slices, contours, crop.hounsfield, crop.ends_at_edge)
 
 
 def read_tubes(

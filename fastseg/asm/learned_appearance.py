@@ -17,7 +17,7 @@ from fastseg.maths.checks import require
 from fastseg.maths.network import Network
 
 SAMPLES = 24  # along each normal
-CHANNELS = 5
+CHANNELS = 7
 WRAP = 4  # landmarks repeated on either side, so that the network sees a closed contour
 SURE = 6.0  # logits are cut here, so that no one sample outvotes the rest of its profile
 NEAR = 3  # samples on either side that place the boundary between samples
@@ -30,9 +30,11 @@ def channels(probe: Probe, greys: np.ndarray) -> np.ndarray:
     out[1] = (greys - greys.mean(axis=(1, 2), keepdims=True)) / (greys.std(axis=(1, 2), keepdims=True) + 0.1)
     offsets = (np.arange(SAMPLES, dtype=np.float32) - (SAMPLES - 1) / 2) / SAMPLES
     from_centre = np.sum((probe.points - centres(probe.points)) * probe.normals, axis=2, keepdims=True)
+    from_centre /= np.sum(probe.normals**2, axis=2, keepdims=True) + 1e-9
     out[2] = (from_centre / (probe.step * SAMPLES)).astype(np.float32) + offsets
     out[3] = probe.level - 0.5
     out[4] = probe.drawn[:, None, None] * np.sign(offsets)
+    out[5:] = np.moveaxis(probe.normals, 2, 0)[..., None]
     return out
 
 

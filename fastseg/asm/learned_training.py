@@ -56,12 +56,21 @@ def _misplace(lesson: Lesson, slices: np.ndarray, level: int, random: np.random.
 
 
 def _vary(values: np.ndarray, greys: GreyScale, modality: str, random: np.random.Generator) -> np.ndarray:
-    """Other scanners' contrast and noise, in compressed grey values."""
-    strength, shape = (1.0 if modality == "mr" else 0.4), (len(values), 1, 1)
-    gain = np.exp(strength * (random.normal(0, 0.2) + random.normal(0, 0.08, shape)))
-    shift = strength * (random.normal(0, 0.25) + random.normal(0, 0.08, shape))
+    """Other scanners' contrast, shading and noise, in compressed grey values."""
+    strength, slices = (1.0 if modality == "mr" else 0.3), (len(values), 1, 1)
+    scaled = (values - greys.centre) / greys.spread
+    scaled += strength * random.normal(0, 0.35) * np.tanh(2 * scaled + random.normal())
+    turn = np.linspace(0, 2 * np.pi, values.shape[1], endpoint=False)[:, None] + random.uniform(0, 2 * np.pi)
+    shading = np.cos(turn) * np.linspace(0.3, 1, SAMPLES)
+    gain = random.normal(0, 0.25) + random.normal(0, 0.1, slices) + random.normal(0, 0.2) * shading
+    shift = random.normal(0, 0.3) + random.normal(0, 0.1, slices) + random.normal(0, 0.2) * shading
     noise = random.standard_normal(values.shape, np.float32) * 0.3 * random.random() ** 3
-    return greys(((values - greys.centre) * gain + (shift + noise) * greys.spread + greys.centre).astype(np.float32))
+    return np.arcsinh(scaled * np.exp(strength * gain) + strength * shift + noise)
+
+
+def _skewed(directions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Lines of other lengths and slants, which show the tube as if it had another size and shape."""
+    return directions @ ((np.eye(2) + random.normal(0, 0.1, (2, 2))) * np.exp(random.normal(0, 0.15)))
 
 
 def _draw(
@@ -74,10 +83,11 @@ def _draw(
     everywhere = np.rint(np.linspace(0, total - 1, round(total / stride))).astype(np.int64)
     first = np.clip(random.integers(-2, max(len(everywhere) - PATCH_SLICES, 0) + 3), 0, None)
     slices = everywhere[min(first, max(len(everywhere) - PATCH_SLICES, 0)) :][:PATCH_SLICES]
+    slices = slices[:: random.choice([-1, 1])]
     contours = _misplace(lesson, slices, level, random)
     drawn = ((slices == 0) | (slices == total - 1)) & (random.random() < 0.5)
     contours[drawn] = lesson.truth[slices[drawn]]
-    probe = Probe(lesson.pyramid, level, slices, contours, normals(contours), drawn)
+    probe = Probe(lesson.pyramid, level, slices, contours, _skewed(normals(contours), random), drawn)
     inputs = channels(probe, _vary(probe.lines(SAMPLES), greys, modality, random))
     targets = lesson.inside.sample(slices, contours, probe.normals * (probe.step / lesson.inside.step), SAMPLES)[None]
     arc = (random.integers(points) + np.arange(PATCH_POINTS) * random.choice([-1, 1])) % points
@@ -98,4 +108,6 @@ def train_learned(
     draw = partial(_draw, lessons, greys, modality, settings)
     if earlier is None:
         return LearnedAppearance(train_network(draw, steps=steps, seed=seed, widths=WIDTHS), greys)
-    return LearnedAppearance(train_network(draw, steps=steps, seed=seed + 1, widths=WIDTHS), greys)
+    return LearnedAppearance(
+        train_network(draw, steps=steps, seed=seed + 1, initial=earlier.network, rate=0.015), greys
+    )

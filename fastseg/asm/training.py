@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from fastseg.asm.appearance import Probe
 from fastseg.asm.calibration import calibrate_on
 from fastseg.asm.contours import equidistant, normals, radii, smooth_round
+from fastseg.asm.evidence import likeness
 from fastseg.asm.examples import Tube, read_tubes
 from fastseg.asm.knn_appearance import train_knn
 from fastseg.asm.learned_appearance import GreyScale
@@ -28,6 +30,7 @@ COARSEST_STEPS_PER_RADIUS = 4
 HELD_OUT = 4  # one case in so many calibrates the quality score
 FIRST_SHARE = 0.55  # of the network's training steps come before calibration
 LUMEN_SHARE = 0.35  # of the wall's training steps; a lumen is the easier boundary
+MISPLACED_BELOW = 0.35  # likeness of a case's boundary profiles to the others'
 
 Prepared = tuple[Tube, list[Level]]
 
@@ -56,6 +59,19 @@ def true_probe(case: Prepared, boundary: int, level: int, slices: int, points: i
     return Probe(pyramid, level, rows, landmarks, directions, np.zeros(slices, bool))
 
 
+def _grey_scale(lines: np.ndarray) -> GreyScale:
+    low, middle, high = np.percentile(lines, [20, 50, 80]).tolist()
+    return GreyScale(middle, max((high - low) / 2, 0.1 * float(lines.std()), 1e-6))
+
+
+def _misplaced(cases: Sequence[Prepared], settings: Settings) -> np.ndarray:
+    """Which cases have labels that follow no edge like the others': one such case can spoil the appearance model."""
+    lines = np.stack([true_probe(case, 0, 0, 8, settings.points).lines(PROFILE_SAMPLES) for case in cases])
+    profiles = _grey_scale(lines)(lines).mean(axis=2)
+    scores = np.array([likeness(case, profiles.mean(axis=(0, 1))) for case in profiles])
+    return (scores < MISPLACED_BELOW) & (np.quantile(scores, 0.15) > 2 * MISPLACED_BELOW)
+
+
 def _train_boundary(
     model: AsmModel, cases: Sequence[Prepared], index: int, share: float, seed: int, earlier: Boundary | None
 ) -> Boundary:
@@ -67,8 +83,7 @@ def _train_boundary(
     levels = range(len(model.steps))
     truths = [[true_probe(case, index, level, slices, settings.points) for case in cases] for level in levels]
     lines = np.concatenate([probe.lines(PROFILE_SAMPLES).reshape(-1, PROFILE_SAMPLES) for probe in truths[0]])
-    low, middle, high = np.percentile(lines, [20, 50, 80]).tolist()
-    greys = earlier.greys if earlier else GreyScale(middle, max((high - low) / 2, 0.1 * float(lines.std()), 1e-6))
+    greys = earlier.greys if earlier else _grey_scale(lines)
     learned = None
     if settings.appearance == "learned":
         from fastseg.asm.learned_training import prepare, train_learned
@@ -124,12 +139,17 @@ def train_on_tubes(
     """Train without some cases, calibrate the quality score on those, then train on all."""
     model = _measured(tubes, structures, direction, settings)
     cases = parallel_map(lambda tube: prepare_case(model, tube), tubes)
-    indices = range(len(structures))
+    misplaced = _misplaced(cases, settings)
+    names = [tube.name for tube in compress(tubes, misplaced)]
+    model = replace(
+        model, notes=tuple(f"{name}: the label does not line up with the image; case left out" for name in names)
+    )
+    cases, indices = list(compress(cases, ~misplaced)), range(len(structures))
     if not settings.calibration_fits:
         return replace(model, boundaries=tuple(_train_boundary(model, cases, i, 1, seed, None) for i in indices))
     kept = [case for number, case in enumerate(cases) if number % HELD_OUT != 1]
     first = tuple(_train_boundary(model, kept, index, FIRST_SHARE, seed, None) for index in indices)
-    calibrations = calibrate_on(replace(model, boundaries=first), tubes[1::HELD_OUT], seed)
+    calibrations = calibrate_on(replace(model, boundaries=first), [tube for tube, _ in cases[1::HELD_OUT]], seed)
     boundaries = (
         _train_boundary(model, cases, i, 1 - FIRST_SHARE, seed, replace(first[i], calibration=curve, floors=floors))
         for i, (curve, floors) in enumerate(calibrations)
@@ -142,4 +162,5 @@ def train(cases: Sequence[Case], structures: Sequence[Structure], settings: Sett
     results = _result_structures(structures, settings.lumen)
     with budget():
         tubes, direction, notes = read_tubes(cases, structures, settings)
-        return replace(train_on_tubes(tubes, results, direction, settings, seed), notes=tuple(notes))
+        model = train_on_tubes(tubes, results, direction, settings, seed)
+    return replace(model, notes=(*notes, *model.notes))
