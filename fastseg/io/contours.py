@@ -42,7 +42,11 @@ def _smoothed(polygon: np.ndarray) -> np.ndarray:
     index = np.arange(len(polygon))
     before, after = index - 1, (index + 1) % len(polygon)
     for _ in range(_ROUNDS):
-        # Evening out the bend, rather than removing it, does not shrink the outline.
-        bend = (polygon[before] + polygon[after]) / 2 - polygon
-        polygon = np.minimum(np.maximum(polygon + 0.4 * (bend - (bend[before] + bend[after]) / 2), low), high)
+        # Evening out the curvature, rather than removing it, does not shrink the outline.
+        edges = polygon[after] - polygon
+        ahead = np.hypot(edges[:, :1], edges[:, 1:])
+        behind = ahead[before]
+        curvature = (edges / ahead - edges[before] / behind) / (ahead + behind)
+        excess = curvature - (curvature[before] + curvature[after]) / 2
+        polygon = np.minimum(np.maximum(polygon + 0.4 * ahead * behind * excess, low), high)
     return polygon

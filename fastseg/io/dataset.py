@@ -133,6 +133,9 @@ def _checked(entries: list[Entry], description: Description, labels: Any, channe
     if labels and parts:
         try:
             parts = chosen_structures(parts, [labels] if isinstance(labels, str) else labels)
+            if not description.regions:  # only the chosen structures need to agree on their values
+                chosen = frozenset().union(*parts.values())
+                parts = all_structures([survey.matching(chosen) for survey in surveys], description)
         except InputError as error:
             problems.append(str(error))
     if problems:
@@ -140,7 +143,7 @@ def _checked(entries: list[Entry], description: Description, labels: Any, channe
 
     notes = [f"{survey.name}: {note}" for survey in surveys for note in survey.notes]
     for structure, keys in list(parts.items()):
-        without = [survey.name for survey in surveys if not survey.has(keys)]
+        without = [survey.name for survey in surveys if not survey.matching(keys)]
         if len(without) == len(surveys):
             if labels:
                 raise InputError(f"no case has {structure.name} labelled")
@@ -151,9 +154,9 @@ def _checked(entries: list[Entry], description: Description, labels: Any, channe
     if not parts:
         raise InputError("no case has any structure labelled")
     wanted = frozenset().union(*parts.values())
-    if unused := [survey.name for survey in surveys if not survey.has(wanted)]:
+    if unused := [survey.name for survey in surveys if not survey.matching(wanted)]:
         notes.append(f"left out, with none of the chosen structures: {listed(unused)}")
-    used = tuple(entry for entry, survey in zip(entries, surveys, strict=True) if survey.has(wanted))
+    used = tuple(entry for entry, survey in zip(entries, surveys, strict=True) if survey.matching(wanted))
     return Dataset(used, parts, description.modality(channel), channel, tuple(notes))
 
 
@@ -166,8 +169,8 @@ class Survey:
     problems: list[str]
     notes: list[str]
 
-    def has(self, keys: frozenset[str]) -> bool:
-        return any(match_key(structure.name) in keys for structure in self.structures)
+    def matching(self, keys: frozenset[str]) -> list[Structure]:
+        return [structure for structure in self.structures if match_key(structure.name) in keys]
 
 
 def _survey(entry: Entry, channel: int | None) -> Survey:

@@ -52,11 +52,13 @@ def images_in(folder: Path) -> list[Named]:
         from fastseg.io.dicom.headers import scans_among
 
         images += scans_among(others, folder)
-    if folder not in images:
-        images += filter(_holds_dicom_image, subfolders)
     found = [(case_name(path), path) for path in images]
-    if not found and not (folder / "imagesTr").is_dir():  # a folder for each patient, with one image in it
-        found = [(path.name, own[0]) for path in subfolders if len(own := unlabelled_volumes(path)) == 1]
+    for path in subfolders if folder not in images and not (folder / "imagesTr").is_dir() else ():
+        if _holds_dicom_image(path):
+            found.append((case_name(path), path))
+        elif not images and not folders.named_as_labels(path) and (own := unlabelled_volumes(path)):
+            # A patient's folder. With several images in it, reading says so, and the case does not go missing.
+            found.append((path.name, own[0] if len(own) == 1 else path))
     return sorted(found)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastseg.errors import InputError
 from fastseg.io import convert, folders, metaimage, nifti, nrrd
 from fastseg.io.formats import format_of, suffix_of
+from fastseg.io.names import listed
 from fastseg.io.source import PathLike, reading
 from fastseg.volume import Volume
 
@@ -29,6 +30,9 @@ def read_image(path: PathLike, *, series: str | int | None = None, channel: int 
             return VOLUME_MODULES[str(format_of(path))].read(path, channel)
         if not path.is_dir() and not folders.is_dicom_file(path):
             raise InputError("not a NIfTI, NRRD, MetaImage or DICOM file")
+        if path.is_dir() and not any(map(folders.is_dicom_file, folders.walk(path))):
+            files = listed(file.name for file in folders.volume_files(path))
+            raise InputError(f"name the image in this folder: {files}" if files else "it holds no DICOM image")
         from fastseg.io.dicom.series import read_series
 
         return read_series(path, series)

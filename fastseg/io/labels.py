@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -108,17 +109,18 @@ def _split(volume: Volume, names: Mapping[int, str] | None) -> Segmentation:
 
 
 def _from_masks(masks: Mapping[str, Any], grid: Grid | None) -> Segmentation:
-    segments, notes = [], list[str]()
-    for structure, mask in zip(structures_named(list(masks)), masks.values(), strict=True):
-        one = as_segmentation(mask, grid)
+    """Without a grid, masks that are cropped differently go on the grid of the largest."""
+    if not masks:
+        raise InputError("there are no masks")
+    singles = [as_segmentation(mask, grid) for mask in masks.values()]
+    grid = grid or max((one.grid for one in singles), key=lambda own: math.prod(own.shape) * own.voxel_ml)
+    singles = [regrid.on_grid(one, grid) for one in singles]
+    segments = []
+    for structure, one in zip(structures_named(list(masks)), singles, strict=True):
         if len(one) > 1:
             raise InputError(f"the mask {structure.name} has {len(one)} values; one mask a structure is expected")
-        grid = grid or one.grid
         segments.append(regrid.union(structure, one.segments))
-        notes += one.notes
-    if grid is None:
-        raise InputError("there are no masks")
-    return Segmentation(grid, tuple(segments), tuple(dict.fromkeys(notes)))
+    return Segmentation(grid, tuple(segments), tuple(dict.fromkeys(note for one in singles for note in one.notes)))
 
 
 def _valued(labels: Segmentation, names: Mapping[int, str]) -> Segmentation:

@@ -92,13 +92,16 @@ def _patient(folder: Path) -> Entry | None:
     labels = labels or [path for path in folders.entries(folder) if path.is_dir() and folders.volume_files(path)]
     if not (dicom or volumes or labels):
         return None
+    images = volumes
     if dicom:
-        from fastseg.io.dicom.labels import label_files
+        from fastseg.io.dicom.labels import survey_files
 
         try:
-            labels = label_files(dicom) or labels or volumes
+            dicom_labels, has_series = survey_files(dicom)
         except InputError as error:
             return Entry(folder.name, problem=str(error))
-    images = [folder] if dicom and (labels is volumes or len(dicom) > 1 or not volumes) else volumes
+        labels = dicom_labels or labels
+        if has_series:  # then the other volume files are masks
+            images, labels = [folder], labels or ([folder] if len(volumes) > 1 else volumes)
     problem = _not_one(labels, "labels", folder) or _not_one(images, "image", folder)
     return Entry(folder.name, problem=problem) if problem else _entry(folder.name, images[0], labels[0], {})

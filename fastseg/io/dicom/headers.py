@@ -72,7 +72,8 @@ class Header:
 def read_header(path: Path) -> Header:
     with reading(path, "DICOM file"), quietly():
         dataset = dcmread(path, defer_size=4096, force=True)
-        sop_class = code(dataset, "SOPClassUID") or code(dataset.file_meta, "MediaStorageSOPClassUID")
+        own, stated = code(dataset, "SOPClassUID"), code(dataset.file_meta, "MediaStorageSOPClassUID")
+        sop_class = stated if stated.startswith(own) else own  # the file may end within its own
         kind = "labels" if sop_class in LABEL_CLASSES else "other"
         if "PixelData" not in dataset:
             name = uid.UID(sop_class).name

@@ -42,8 +42,10 @@ def read_dicom_labels(path: Path, grid: Grid | None) -> Segmentation:
         return rtstruct.read(dataset, grid, originals)
 
 
-def label_files(paths: list[Path]) -> list[Path]:
-    return [header.path for header in _label_headers(list(map(read_header, paths)))]
+def survey_files(paths: list[Path]) -> tuple[list[Path], bool]:
+    """The label files among DICOM files, and whether there is an image too."""
+    headers = list(map(read_header, paths))
+    return [header.path for header in _label_headers(headers)], bool(image_series(headers))
 
 
 def series_of(labels: Path, folder: Path) -> str | None:

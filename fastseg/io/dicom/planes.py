@@ -51,11 +51,11 @@ class Slices:
             blank, taken = (np.concatenate([planes - step, planes + step]), step / 2) if step > 1 else (slices, 0.5)
         blank = blank[np.abs(blank[:, None] - _TIE - planes).min(axis=1) > taken]
         nearest = np.abs(slices[:, None] - _TIE - np.concatenate([planes, blank])).argmin(axis=1)
-        self.axis, self.reach = axis, max(step, 1.0)
+        self.axis, self.reach = axis, max(step, 1.0) / 2
         self.depths = np.concatenate([planes, np.full(len(blank), np.nan)])[nearest]
 
     def stacked(self, structure: Structure, drawings: list[Drawing]) -> Segment:
-        """Repeat each drawing on its slices. A structure's ends do not grow into a long gap."""
+        """Repeat each drawing on its slices. A structure's ends do not grow into a gap."""
         drawings = [(depth, mask) for depth, mask in drawings if mask.inside.size]
         depths = [depth for depth, _ in drawings]
         low, high = min(depths, default=0) - self.reach, max(depths, default=0) + self.reach

@@ -1,0 +1,103 @@
+"""Reading and writing beside SimpleITK, and whether a scan's mask depends on the file that it came in."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import permutations, product
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import zoom
+
+import fastseg
+from benchmarks.harness import Context, seconds
+from fastseg import io
+from fastseg.demo.examples import HEAD, TRAINING_SEEDS
+from fastseg.phantoms.dicom import ct_slices, write_slices
+from fastseg.phantoms.head import head
+from fastseg.segmentation import Case, Segmentation
+from fastseg.volume import Volume
+
+
+def run(context: Context) -> dict:
+    case, model = head(100), None
+    if context.data:
+        first = [io.find_images(context.data / "headneck" / part)[0][1] for part in ("imagesTs", "labelsTs")]
+        case = io.dataset_from_pairs([first])[0]
+        if (trained := context.scratch / "headneck-default.h5").exists():
+            model = fastseg.load(trained)
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = {
+            "small": _times(case, Path(scratch, "small")),
+            "large": _times(
+                _enlarged(case, (128, 128, 48) if context.quick else (512, 512, 190)), Path(scratch, "big")
+            ),
+        }
+        image = case.image if model else head(100).image
+        dice = dice_by_file(model or HEAD.train(HEAD.cases(TRAINING_SEEDS)), image, Path(scratch))
+    same_mask = {"scan": "real" if model else "phantom", "files": len(dice), "lowest_dice": min(dice.values())}
+    return figures | {"same_mask": same_mask}
+
+
+def _enlarged(case: Case, shape: tuple[int, ...]) -> Case:
+    """With a scanner's noise, without which an interpolated scan would compress far better than a real one."""
+    factors = np.divide(shape, case.image.shape)
+    affine = case.image.affine @ np.diag([*1 / factors, 1])
+    image = zoom(case.image.array.astype(np.int16).T, factors[::-1], order=1).T
+    image += np.random.default_rng(0).integers(-15, 16, shape[::-1], np.int16).T
+    labels = Volume(zoom(case.labels.labels.array.T, factors[::-1], order=0).T, affine)
+    return Case(case.name, Volume(image, affine), Segmentation.from_labels(labels))
+
+
+def _times(case: Case, folder: Path) -> dict:
+    import SimpleITK as sitk
+
+    series = write_slices(ct_slices(case.image), folder / "dicom")
+    image = io.read_image(series)
+    labels = Segmentation(image.grid, case.labels.segments)
+    timed = partial(seconds, repeats=3)
+
+    def compared(ours: partial, theirs: partial, peer_repeats: int = 3) -> dict:
+        own, peer = timed(ours), seconds(theirs, peer_repeats, warm=peer_repeats > 1)
+        return {"seconds": own, "simpleitk_seconds": peer, "speed_up": peer / own}
+
+    def read_series(path: Path) -> sitk.Image:
+        return sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(path)))
+
+    figures: dict = {"shape": list(image.shape)}
+    figures["read dicom"] = compared(partial(io.read_image, series), partial(read_series, series))
+    for name, volume in (("image.nii.gz", image), ("mask.nii.gz", labels.labels)):
+        ours, theirs = folder / name, folder / f"peer-{name}"
+        write_theirs = partial(sitk.WriteImage, io.to_simpleitk(volume), theirs, True)
+        sizes = compared(partial(io.write_image, Volume(volume.array, volume.affine), ours), write_theirs, 1)
+        sizes |= {"megabytes": ours.stat().st_size / 1e6, "simpleitk_megabytes": theirs.stat().st_size / 1e6}
+        figures[f"write {name}"] = sizes
+        figures[f"read {name}"] = compared(partial(io.read_image, theirs), partial(sitk.ReadImage, theirs))
+    for format in io.FORMATS:
+        write = partial(io.write_labels, labels, folder / "labels", format=format)
+        own = {"write_seconds": timed(write)}
+        if format not in ("stl", "obj"):
+            own["read_seconds"] = timed(partial(io.read_labels, write()[0], image.grid))
+        figures[f"labels as {format}"] = own
+    return figures
+
+
+def orientations(volume: Volume) -> Iterator[Volume]:
+    """All 48 orders and directions of the axes."""
+    for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
+        yield volume.aligned_to(volume.affine[:3, order] * signs)
+
+
+def dice_by_file(model: fastseg.Model, image: Volume, folder: Path) -> dict[str, float]:
+    """The worst structure's Dice against the original's result, for each format and orientation of a CT."""
+    image = Volume(np.rint(image.array).astype(np.int16), image.affine)
+    expected, dice = model.segment(image).masks, {}
+    paths = [write_slices(ct_slices(image), folder / "series")]
+    paths += [io.write_image(image, folder / f"scan{suffix}")[0] for suffix in (".nrrd", ".mha")]
+    paths += [io.write_image(one, folder / f"{index}.nii.gz")[0] for index, one in enumerate(orientations(image))]
+    for path in paths:
+        found = io.as_segmentation(model.segment(path).masks, image.grid)
+        dice[path.name] = min(one.dice(found.segment(one.name)) if one.voxels else 0.0 for one in expected.segments)
+    return dice
