@@ -47,7 +47,7 @@ def plot_overlay(image: Volume | None, masks: Segmentation, reference: Segmentat
             name, ink, dashes, width = (
                 ("reference", "white", "--", 1.0) if outline.is_reference else (outline.name, outline.colour, "-", 1.6)
             )
-            keys[name] = Line2D([], [], color=ink, linestyle=dashes, linewidth=width)
+            keys[name] = Line2D([], [], color=ink, linewidth=width, dashes=(4, 3) if dashes == "--" else ())
             mask = np.pad(outline.mask.take(view.focus[axis], axis), 1)
             if mask.any():
                 rows, columns = (np.arange(size) - 1 for size in mask.shape)

@@ -108,7 +108,7 @@ def crossval(
     structures = list(
         dict.fromkeys(row["structure"] for rows in done.values() if isinstance(rows, list) for row in rows)
     )
-    rows = []
+    rows: list[Row] = []
     for index, task in enumerate(tasks):
         outcome = done[index]
         for row in _lost_rows(task, structures, outcome.reason) if isinstance(outcome, Lost) else outcome:

@@ -175,6 +175,6 @@ def _rows(outcomes: Sequence[_Outcome]) -> list[Row]:
     spellings: dict[str, str] = {}
     rows = [row for outcome in outcomes for row in outcome.rows]
     for row in rows:
-        name = aliases.get(row["structure"], row["structure"])
+        name = aliases.get(row["structure"]) or row["structure"]
         row["structure"] = spellings.setdefault(match_key(name), name)
     return rows

@@ -14,6 +14,19 @@ from fastseg.io.tables import write_csv
 from fastseg.report import write_page
 from fastseg.text_table import rounded, text_table
 
+_SHOWN = (
+    "case",
+    "structure",
+    "variant",
+    "status",
+    "dice",
+    "surface_dice",
+    "hd95_mm",
+    "mean_surface_mm",
+    "volume_error",
+)
+_MOST_SHOWN = 8  # rows; of more, only the summary is printed
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
@@ -58,4 +71,6 @@ class Scores:
         return write_page(Path(path), self.rows, title=title, tables=self.tables())
 
     def __repr__(self) -> str:
-        return "\n\n".join(text_table(table) for table in self.tables() if table)
+        cases = [{key: row.get(key) for key in _SHOWN} for row in self.rows] if len(self.rows) <= _MOST_SHOWN else []
+        summaries = self.tables() if not cases or len({row["case"] for row in self.rows}) > 1 else []
+        return "\n\n".join(text_table(table) for table in (cases, *summaries) if table)

@@ -4,47 +4,94 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastseg.maths.sections import Solid, unit
+from fastseg.maths.sections import Sections, Solid, unit
 
 SAMPLES_PER_RADIUS = 8
-SMOOTHING_RADII = 0.6  # the standard deviation of the smoothing window
+MOST_SAMPLES = 800
+SMOOTHING_RADII = 0.5  # the standard deviation of the smoothing window
+STUBBY_RADII = 3  # a shorter tube gets a stiffer line
+END_RADII = 0.7  # perpendicular sections this near an end run out through it, which drags their centroids sideways
 ROUNDS = 3
+RAYS = 24
+
+Line = tuple[np.ndarray, np.ndarray]
 
 
-def centre_line(solid: Solid) -> tuple[np.ndarray, np.ndarray]:
-    """Evenly spaced points (n, 3) in RAS mm from one end to the other, and unit tangents (n, 3)."""
-    used = solid.areas > 0.02 * solid.areas.max()
+def centre_line(solid: Solid) -> Line:
+    """Evenly spaced points (n, 3) in RAS mm from one end to the other, and unit tangents (n, 3).
+
+    A first line joins the centroids of the slices; it is then moved to those of its own perpendicular sections.
+    """
+    used = np.flatnonzero(solid.areas > 0.02 * solid.areas.max())
     centres = solid.centroids[used]
-    inside = solid.holds(centres)
     slopes = np.abs(unit(np.diff(centres, axis=0)) @ solid.slice_normal)
     full = solid.areas[used][1:] > 0.5 * np.median(solid.areas[used])
-    if not inside.all() or (slopes[full] < 0.4).any():
+    winding = not solid.holds(centres).all() or np.count_nonzero(slopes[full] < 0.4) > 1
+    if winding:
         centres = _deepest_path(solid)
+    else:
+        radii = np.sqrt(solid.areas[used] * solid.grid.spacing[1:].prod() / np.pi) / solid.grid.spacing[0]
+        centres = centres[_cap(radii) : len(used) - _cap(radii[::-1])]
     if len(centres) < 2:
         centres = centres + np.outer([-0.25, 0.25], solid.grid.affine[:3, 0])
-    points, tangents = _smooth_line(solid, centres)
-    for _ in range(ROUNDS):
-        if len(points) < 3:
-            break
-        points, tangents = _smooth_line(solid, solid.cut(points[::2], tangents[::2], 24).centroids())
-    return points, tangents
+
+    lines = [_smooth_line(solid, centres, 0.0)]
+    tried = [_sections(solid, lines[0])]
+    # The more a tube is tilted, the further from its end slices its sections still run out through them.
+    tilt = 0.0 if winding else np.linalg.norm(np.cross(lines[0][1][[0, -1]], solid.slice_normal), axis=1).min()
+    while len(lines) <= ROUNDS and len(lines[-1][0]) > 2:
+        lines.append(_smooth_line(solid, tried[-1].centroids(), END_RADII + 0.6 * tilt))
+        tried.append(_sections(solid, lines[-1]))
+    if winding:
+        return lines[-1]
+    # In a sac that is about as wide as long, the line may never settle but drift, until it lies across the vessel.
+    if _drift(tried[-1]) > max(0.5 * _drift(tried[0]), 0.02 * solid.radius):
+        return lines[0]
+    widths = np.array([_widest(sections) for sections in tried])
+    return lines[int(np.argmax(widths <= 1.001 * widths.min()))]
 
 
 def arc_length(points: np.ndarray) -> np.ndarray:
     return np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
 
 
-def _smooth_line(solid: Solid, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fit a curve to rough centres, and follow it both ways until it leaves the mask."""
+def _cap(radii: np.ndarray) -> int:
+    """How many of the first slices only graze an end of the tube, from their radii in slice thicknesses."""
+    growth = np.diff(radii[: int(0.4 * len(radii))])
+    if not growth.size or growth[0] < 0.6:
+        return 0
+    return int(np.append(growth < 0.15, True).argmax())
+
+
+def _sections(solid: Solid, line: Line) -> Sections:
+    return solid.cut(line[0][::2], line[1][::2], RAYS)
+
+
+def _drift(sections: Sections) -> float:
+    """How far the centroids lie from the line, away from its ends."""
+    gaps = np.linalg.norm(sections.centroids() - sections.origins, axis=1)
+    return float(gaps[len(gaps) // 6 : len(gaps) - len(gaps) // 6].mean())
+
+
+def _widest(sections: Sections) -> float:
+    """A smooth stand-in for the largest diameter."""
+    chords = np.linalg.norm(sections.outlines[:, : RAYS // 2] - sections.outlines[:, RAYS // 2 :], axis=2)
+    return float(np.mean(chords**8, axis=1).max() ** (1 / 8))
+
+
+def _smooth_line(solid: Solid, centres: np.ndarray, end_radii: float) -> Line:
+    """Fit a curve to rough centres, but for those near the ends, and follow it both ways until it leaves the mask."""
     along = arc_length(centres)
     length, radius = along[-1], solid.radius
-    # Sections near an end run out through the end face, which drags their centroids sideways.
-    margin = min(0.7 * radius, length / 4)
-    known = np.linspace(margin, length - margin, int(4 * length / radius) + 3)
+    margin = min(end_radii * radius, length / 4)
+    known = np.linspace(margin, length - margin, min(int(6 * length / radius) + 3, MOST_SAMPLES))
     samples = np.column_stack([np.interp(known, along, coordinate) for coordinate in centres.T])
     step = min(radius / SAMPLES_PER_RADIUS, max(solid.grid.spacing[0], radius / 20))
-    wanted = np.arange(-radius - solid.grid.spacing[0], length + radius + solid.grid.spacing[0], step)
-    points, tangents = _local_fit(known, samples, wanted, SMOOTHING_RADII * radius)
+    step = max(step, length / MOST_SAMPLES)
+    beyond = 2 * radius + solid.grid.spacing[0]
+    wanted = np.arange(-beyond, length + beyond, step)
+    width = SMOOTHING_RADII * radius * (1 + min(STUBBY_RADII * radius / (length + 1e-9), 3) ** 4)
+    points, tangents = _local_fit(known, samples, wanted, max(width, step))
 
     held = solid.holds(points)
     kept = held & (wanted >= margin - step) & (wanted <= length - margin + step)
@@ -58,7 +105,8 @@ def _smooth_line(solid: Solid, centres: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _local_fit(known: np.ndarray, samples: np.ndarray, wanted: np.ndarray, width: float) -> tuple[np.ndarray, ...]:
     """Points and unit tangents from parabolas fitted in a Gaussian window, which do not cut corners as means do."""
-    anchors = np.clip(wanted, known[0] + width, max(known[0] + width, known[-1] - width))
+    inset = min(width, (known[-1] - known[0]) / 2)
+    anchors = np.clip(wanted, known[0] + inset, known[-1] - inset)
     offsets = (known - anchors[:, None]) / width
     weights = np.exp(-(offsets**2) / 2)
     powers = np.stack([weights, weights * offsets, weights * offsets**2], axis=1)

@@ -137,7 +137,7 @@ def compare_slices(predicted: Segment, reference: Segment, grid: Grid, axis: int
 
 def _steps(columns: np.ndarray) -> np.ndarray:
     """A map from indices to millimetres that keeps lengths, with an oblique scan turned upright for tighter boxes."""
-    return np.linalg.qr(columns, mode="r")
+    return np.linalg.qr(columns).R
 
 
 def _both_ways(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

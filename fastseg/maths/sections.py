@@ -53,7 +53,7 @@ class Solid:
         fill_slices(mask, moments)
         areas = moments[:, 0]
         centroids = np.column_stack([np.arange(len(mask)), moments[:, 1:] / np.maximum(areas, 1)[:, None]])
-        radius = np.sqrt(np.median(areas[areas > 0.05 * areas.max()]) * turned.spacing[1:].prod() / np.pi)
+        radius = np.sqrt(np.average(areas, weights=areas) * turned.spacing[1:].prod() / np.pi)
         return cls(mask, turned, areas, turned.to_patient(centroids), float(radius))
 
     @property

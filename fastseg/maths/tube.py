@@ -94,7 +94,9 @@ def _widths(sections: Sections, along: np.ndarray, normals: np.ndarray, solid: S
         smooth += blur((radii - smooth) * trust) / window.sum(axis=1, keepdims=True)
     # What exceeds the staircase is shape, and is kept.
     rough = _calipers(radii)
-    return np.clip(_calipers(smooth), np.maximum(rough - seen, 0), rough)
+    nearest_clear = np.abs(along - along[:, None] + np.where(clear, 0, 1e6)).argmin(axis=1)
+    ceiling = np.maximum(rough, rough[nearest_clear])
+    return np.clip(_calipers(smooth), np.maximum(rough - seen, 0), ceiling)
 
 
 def _calipers(radii: np.ndarray) -> np.ndarray:

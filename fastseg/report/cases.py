@@ -48,7 +48,7 @@ def write_case(
     *,
     tube: bool | None = None,
 ) -> Path:
-    """Write a case's pictures, with diameter profiles if `tube`; by default, for the structures that look like tubes."""
+    """Write a case's pictures, with diameter profiles if `tube`: by default, for whatever looks like a tube."""
     view = preview(image, masks, reference, longest=LONGEST_SIDE)
     content = {
         "shape": view.grey.shape,

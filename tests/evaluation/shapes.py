@@ -10,7 +10,7 @@ def positions(size_mm, spacing):
     """RAS positions (3, ...) of a grid centred on the origin, off any symmetry, and its affine."""
     shape = np.ceil(np.divide(size_mm, spacing)).astype(int)
     affine = np.diag([*spacing, 1.0])
-    affine[:3, 3] = -(shape - np.array([1.23, 0.61, 1.0])) / 2 * spacing
+    affine[:3, 3] = -(shape - np.array([1.23, 0.61, 0.9])) / 2 * spacing
     return np.ix_(*(np.arange(n) * affine[a, a] + affine[a, 3] for a, n in enumerate(shape))), affine
 
 
