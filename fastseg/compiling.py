@@ -1,18 +1,25 @@
-"""Telling the user why a first run is slow."""
+"""Telling the user why a first run is slow. Only the command line asks for this: the library prints nothing."""
 
 from __future__ import annotations
 
 import sys
 import threading
+from functools import cache
 from typing import Any
 
-NOTICE = "fastseg: compiling for this machine; later runs start at once"
+NOTICE = "fastseg: compiling for this machine; this happens only once"
 
-_announced = threading.Event()
+wanted = threading.Event()
 
 
-def announce() -> None:
-    """From now on, print one line if Numba compiles. For the command line only: the library prints nothing."""
+def watch() -> None:
+    """If it is wanted, print one line when Numba first compiles. Call this only where Numba is needed anyway."""
+    if wanted.is_set():
+        _listen()
+
+
+@cache
+def _listen() -> None:
     from numba.core import event
 
     class Notice(event.Listener):
@@ -25,10 +32,4 @@ def announce() -> None:
         def on_end(self, _: Any) -> None:
             return
 
-    if not is_announced():
-        _announced.set()
-        event.register("numba:compile", Notice())
-
-
-def is_announced() -> bool:
-    return _announced.is_set()
+    event.register("numba:compile", Notice())

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -15,10 +18,10 @@ from fastseg import io, store
 from fastseg.errors import InputError, ModelError
 from fastseg.io.atomic import replacing
 from fastseg.io.names import match_key
-from fastseg.maths.checks import require, require_array
+from fastseg.maths.checks import require
 from fastseg.result import Result
 from fastseg.segmentation import Structure
-from fastseg.settings import method_module
+from fastseg.settings import METHODS, method_module
 from fastseg.store import seal
 from fastseg.threads import budget
 from fastseg.volume import Volume
@@ -33,16 +36,20 @@ MAX_LABEL_VALUE = 2**32 - 1
 class Model:
     """Made by `fastseg.train` or `fastseg.load`. It never changes, so threads may share it; it can be pickled."""
 
+    _data: bytes  # the contents of its file
     provenance: store.Provenance
-    engine: Any  # an AsmModel or an AamModel
+    structures: tuple[Structure, ...]
+
+    @cached_property
+    def engine(self) -> Any:
+        """The method's own `AsmModel` or `AamModel`."""
+        engine = store.decode(self._data, getattr(method_module(self.method), f"{self.method.title()}Model"))
+        require(engine.modality in ("ct", "mr") and engine.spacing.shape == (3,), "the scans that it expects")
+        return engine
 
     @property
     def method(self) -> str:
         return self.provenance.method
-
-    @property
-    def structures(self) -> tuple[Structure, ...]:
-        return self.engine.structures
 
     @property
     def settings(self) -> Any:
@@ -100,17 +107,13 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """The contents of the model's file."""
-        return store.encode(self.provenance, self.engine)
+        return self._data
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Model:
         """Open the contents of a model file, which need not be trusted."""
-        model = cls(*store.decode(data, lambda method: getattr(method_module(method), f"{method.title()}Model")))
-        names, values = {s.name for s in model.structures}, {s.value for s in model.structures}
-        require(0 < len(model.structures) == len(names) == len(values), "its structures")
-        require(all(names) and all(0 < value <= MAX_LABEL_VALUE for value in values), "its structures")
-        require(model.engine.modality in ("ct", "mr"), "its modality")
-        require_array(model.engine.spacing, (3,), model.engine.spacing.dtype.type, "its voxel size")
+        model = outlined(bytes(data))
+        model.engine  # noqa: B018 (building it checks it)
         return model
 
     def describe(self) -> str:
@@ -153,8 +156,25 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model file whole, and check it. Anything wrong with it raises `ModelError`."""
-    try:
+    with blaming(path):
         return Model.from_bytes(seal.read(Path(path)))
+
+
+def outlined(data: bytes) -> Model:
+    """A model whose engine is built and checked only when used. A batch's parent thus never imports Numba."""
+    provenance, structures = store.outline(data)
+    names, values = {one.name for one in structures}, {one.value for one in structures}
+    require(provenance.method in METHODS, f"unknown method {provenance.method!r}")
+    require(0 < len(structures) == len(names) == len(values), "its structures")
+    require(all(names) and all(0 < value <= MAX_LABEL_VALUE for value in values), "its structures")
+    return Model(data, provenance, structures)
+
+
+@contextmanager
+def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name the file in any `ModelError`."""
+    try:
+        yield
     except ModelError as error:
         raise ModelError(f"{os.fspath(path)}: {error}") from error
 

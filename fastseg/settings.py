@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fastseg import compiling
 from fastseg.errors import InputError
 
 METHODS = ("asm", "aam")
@@ -22,6 +23,7 @@ def method_module(method: str) -> Any:
     """`fastseg.asm` or `fastseg.aam`, imported on first use."""
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
+    compiling.watch()
     return importlib.import_module(f"fastseg.{method}")
 
 

@@ -16,7 +16,7 @@ from fastseg.io.structures import chosen_structures
 from fastseg.model import Model
 from fastseg.progress import showing
 from fastseg.settings import method_module, resolve
-from fastseg.store import Provenance
+from fastseg.store import Provenance, encode
 from fastseg.threads import budget
 from fastseg.version import VERSION
 
@@ -66,8 +66,7 @@ def train(
         channel=dataset.channel,
         software=f"fastseg {VERSION}, NumPy {version('numpy')}, Numba {version('numba')}",
     )
-    model = Model(provenance, dataclasses.replace(engine, notes=(*dataset.notes, *engine.notes)))
-    return Model.from_bytes(model.to_bytes())  # so that it is checked, and is just what a later load gives
+    return Model.from_bytes(encode(provenance, dataclasses.replace(engine, notes=(*dataset.notes, *engine.notes))))
 
 
 def as_dataset(

@@ -46,7 +46,9 @@ def _fields(row: dict[str, str]) -> dict[str, str]:
 
 
 def _located(fields: dict[str, str], manifest: Path) -> dict[str, Any]:
-    paths = {role: _path(fields[role], manifest.parent) for role in ("image", "start", "corrections") if role in fields}
+    paths: dict[str, Any] = {
+        role: _path(fields[role], manifest.parent) for role in ("image", "start", "corrections") if role in fields
+    }
     if "image" not in paths:
         return {**fields, **paths, "image": manifest, "problem": f"its row in {manifest.name} names no image"}
     return fields | paths

@@ -26,12 +26,13 @@ from fastseg.batch.executors import Lost, run_tasks, runs_here
 from fastseg.batch.guard import InputGuard
 from fastseg.batch.ledger import Entry, Ledger
 from fastseg.batch.scans import Inputs, Scan, as_list, find_scans
+from fastseg.batch.summary import Row
 from fastseg.batch.task import Layout, Options, Outcome, Task, attempt
 from fastseg.errors import InputError, OutputError
 from fastseg.io.names import safe_file_name
 from fastseg.io.source import PathLike
 from fastseg.io.tables import write_csv
-from fastseg.model import Model, load
+from fastseg.model import Model, blaming, outlined
 from fastseg.progress import showing, track
 from fastseg.store import seal
 from fastseg.version import VERSION
@@ -44,7 +45,7 @@ SUMMARY_EVERY_SECONDS = 30
 class BatchResult:
     """A row for each input, in their order, as in summary.csv."""
 
-    rows: list[summary.Row] = field(repr=False)
+    rows: list[Row] = field(repr=False)
     summary: Path
     report: Path | None
     reused: int  # cases that an earlier run had finished
@@ -56,7 +57,7 @@ class BatchResult:
         return Counter(row["status"] for row in self.rows)
 
     @property
-    def failed(self) -> list[summary.Row]:
+    def failed(self) -> list[Row]:
         return [row for row in self.rows if row["status"] == "failed"]
 
 
@@ -88,7 +89,9 @@ def segment_batch(
     """
     given = as_list(inputs)
     paths = [Path(item) for item in (model, *given) if isinstance(item, str | os.PathLike)]
-    model = model if isinstance(model, Model) else load(model)
+    origin = "the model" if isinstance(model, Model) else model
+    with blaming(origin):
+        model = model if isinstance(model, Model) else outlined(seal.read(Path(model)))
     options = Options(format or "nifti", names or {}, structure, probabilities, keep_failed, report).checked(model)
     folder = Path(output).resolve()
     if folder in [Path(place).resolve() for place in (*paths, start, corrections) if place]:
@@ -97,7 +100,7 @@ def segment_batch(
     model.check_start(start is not None or any(scan.start for scan in scans))
     with writing(folder):
         (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
-    with showing(progress), closing(Ledger(folder / PRIVATE / "ledger.sqlite")) as ledger:
+    with blaming(origin), showing(progress), closing(Ledger(folder / PRIVATE / "ledger.sqlite")) as ledger:
         batch = _Batch(model, options, Destination(folder, ledger, InputGuard(paths), overwrite), ledger)
         rows, reused, notes = batch.run(scans, jobs=jobs, threads=threads, executor=executor)
     return BatchResult(rows, Path(output, SUMMARY), Path(output, PAGE) if report else None, reused, notes)
@@ -106,12 +109,11 @@ def segment_batch(
 class _Batch:
     def __init__(self, model: Model, options: Options, destination: Destination, ledger: Ledger) -> None:
         self.model, self.options, self.destination, self.ledger = model, options, destination, ledger
-        self.model_bytes = model.to_bytes()
         self.entries = ledger.entries()
         self.staging = destination.folder / PRIVATE / f"run-{uuid.uuid4().hex}"
-        self.rows: dict[str, summary.Row] = {}  # of the cases that the summary has
+        self.rows: dict[str, Row] = {}  # of the cases that the summary has
 
-    def run(self, scans: list[Scan], **where: Any) -> tuple[list[summary.Row], int, tuple[str, ...]]:
+    def run(self, scans: list[Scan], **where: Any) -> tuple[list[Row], int, tuple[str, ...]]:
         sources = naming.sources_of(scans)
         names = naming.unique_names(scans, sources, self._earlier_names(sources))
         pending = {
@@ -157,7 +159,7 @@ class _Batch:
 
     def _recipes(self, scans: list[Scan]) -> Iterable[str]:
         """A digest of all that each result depends on. Unlike the modification time, the change time cannot be set."""
-        common = [VERSION, seal.checksum(self.model_bytes), vars(self.options)]
+        common = [VERSION, seal.checksum(self.model.to_bytes()), vars(self.options)]
         for scan in scans:
             files = scan.files()
             self.destination.guard.add(files)
@@ -201,7 +203,7 @@ class _Batch:
         """A copy of the model that each worker can read, and that cannot change under it."""
         with writing(self.destination.folder):
             self.staging.mkdir(exist_ok=True)
-            (self.staging / "model.h5").write_bytes(self.model_bytes)
+            (self.staging / "model.h5").write_bytes(self.model.to_bytes())
         return self.staging / "model.h5"
 
     def _finish(self, task: Task, outcome: Outcome | Lost, source: str, recipe: str) -> None:
@@ -225,7 +227,7 @@ class _Batch:
         self.rows[name] = row
         shutil.rmtree(task.staging, ignore_errors=True)
 
-    def _table(self, names: Iterable[str]) -> list[summary.Row]:
+    def _table(self, names: Iterable[str]) -> list[Row]:
         return summary.table([self.rows[name] for name in names], [known.name for known in self.model.structures])
 
     def _summarise(self, *, page: bool = False) -> None:

@@ -88,9 +88,10 @@ def find_scans(
 
 def _completed(scan: Scan, series: str | None, channel: int | None) -> Scan:
     paths: dict[str, Any] = {role: getattr(scan, role) for role in ("image", *_COMPANIONS)}
+    paths = {role: Path(path).absolute() for role, path in paths.items() if path}
     return replace(
         scan,
-        **{role: Path(path).absolute() for role, path in paths.items() if path},
+        **paths,
         name=str(scan.name or io.case_name(scan.image)),
         series=scan.series or series,
         channel=channel if scan.channel is None else scan.channel,

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 from fastseg import io, report
 from fastseg.batch.scans import Scan
 from fastseg.batch.summary import Row, failed_row, result_row
 from fastseg.errors import FastsegError, InputError
 from fastseg.io.names import distinct, safe_file_name
-from fastseg.model import Model, load
+from fastseg.model import Model, outlined
 from fastseg.result import Result
+from fastseg.store import seal
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Outcome:
 
 def attempt(task: Task) -> Outcome:
     """Segment a case. Whatever goes wrong with it becomes its row."""
-    model = task.model if isinstance(task.model, Model) else _model_at(task.model)
+    model = _ready(task.model)
     try:
         return Outcome(segment_case(model, task.scan, task.layout, task.options, task.staging), settled=True)
     except Exception as error:
@@ -114,9 +114,18 @@ def _write(result: Result, layout: Layout, options: Options, staging: Path) -> l
 
 
 _loading = Lock()
-_load_once: Any = lru_cache(maxsize=2)(load)
 
 
-def _model_at(path: Path) -> Model:
+def _ready(model: Model | Path) -> Model:
+    """The model with its engine built, once for each process."""
     with _loading:
-        return _load_once(path)
+        model = model if isinstance(model, Model) else _model_at(model)
+        model.engine  # noqa: B018 (a model that is inconsistent ends the batch, not each case)
+        return model
+
+
+@lru_cache(maxsize=4)
+def _model_at(path: Path) -> Model:
+    if not path.exists():
+        raise InputError(f"a worker cannot see {path.parents[2]}: the output folder must be on a shared file system")
+    return outlined(seal.read(path))

@@ -78,7 +78,7 @@ class Workers:
     """Runs picklable calls in `count` processes."""
 
     def __init__(self, count: int) -> None:
-        self._workers = [_Worker(announces=not index and compiling.is_announced()) for index in range(count)]
+        self._workers = [_Worker(announces=not index and compiling.wanted.is_set()) for index in range(count)]
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
@@ -117,7 +117,7 @@ def serve(compile_notice: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     if compile_notice == "announce":
-        compiling.announce()
+        compiling.wanted.set()
     while True:
         try:
             function, *arguments = pickle.loads(messages.get())

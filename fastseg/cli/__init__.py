@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -42,12 +44,14 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # fastseg has its own threads, and these are slow to start
+    atexit.register(gc.freeze)  # a last search for garbage among Numba's objects would outlast a fit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no name is worth a crash on a narrow console
     try:
         arguments = build_parser().parse_args(argv)
-        if arguments.command != "info":
-            compiling.announce()
+        compiling.wanted.set()
+        if arguments.command in ("evaluate", "measure"):  # the others reach their kernels through a method
+            compiling.watch()
         return arguments.run(arguments)
     except BrokenPipeError:  # the reader of our output, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -13,7 +13,6 @@ from fastseg.errors import OutputError
 from fastseg.evaluation import Scores, score_case
 from fastseg.evaluation.scoring import Row
 from fastseg.io.atomic import replacing
-from fastseg.plots import plot_overlay
 
 PAGE, GUIDE = "report.html", "README.txt"
 GUIDE_TEXT = """Written by `fastseg demo`, which replaces these files each time it runs. Every scan here is synthetic.
@@ -62,7 +61,7 @@ def _show(example: Example, folder: Path, say: Callable[[str], None], progress: 
     example.write(home, training, test)
     model = example.train(training, progress=progress)
     model.save(home / "model.h5")
-    rows = []
+    rows: list[Row] = []
     for case in test:
         start, began = example.start(case), time.perf_counter()
         result = model.segment(case.image, start=start)
@@ -73,7 +72,8 @@ def _show(example: Example, folder: Path, say: Callable[[str], None], progress: 
         say(f"  {case.name}: {result.status} in {seconds:.2f} s; Dice: {dice}")
         pictures = report.asset_folder(folder / PAGE)
         report.write_case(pictures, case.name, case.image, result.masks, case.labels, tube=start is not None)
+        if not rows:
+            with replacing(folder / f"{example.name}.png") as temporary:
+                result.plot(case.labels).savefig(temporary)
         rows += scored
-    with replacing(folder / f"{example.name}.png") as temporary:
-        plot_overlay(case.image, result.masks, case.labels).savefig(temporary)
     return rows

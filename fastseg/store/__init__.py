@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import h5py
 
 from fastseg.errors import InputError, ModelError
+from fastseg.segmentation import Structure
 from fastseg.store import seal
-from fastseg.store.tree import TreeReader, require_only, write_tree
+from fastseg.store.tree import TreeReader, open_child, require_only, write_tree
 
 # Every piece of metadata has its own checksum in this version of HDF5.
 _HDF5_VERSION = ("v110", "v110")
@@ -40,18 +42,29 @@ def encode(provenance: Provenance, engine: Any) -> bytes:
     return seal.sealed(buffer.getvalue())
 
 
-def decode(data: bytes, engine_type: Callable[[str], type]) -> tuple[Provenance, Any]:
-    """Rebuild and check a model; `engine_type` gives the dataclass of a method's models."""
+def outline(data: bytes) -> tuple[Provenance, tuple[Structure, ...]]:
+    """Verify the checksum, and read what can be known of a model without its method's code."""
     seal.verify(data)
+    with _reading(data) as (reader, root):
+        seal.require_known_format(version := reader.read(root, "format_version", int))
+        provenance = reader.read(root, "provenance", Provenance)
+        model = open_child(root, "model", h5py.h5g.GroupID)
+        require_only(root, "the file", [version, provenance, model])
+        return provenance, reader.read(model, "structures", tuple[Structure, ...])
+
+
+def decode(data: bytes, engine_type: type) -> Any:
+    """Rebuild and check the model in bytes that `outline` has accepted."""
+    with _reading(data) as (reader, root):
+        return reader.read(root, "model", engine_type)
+
+
+@contextmanager
+def _reading(data: bytes) -> Iterator[tuple[TreeReader, Any]]:
     try:
         with h5py.File(io.BytesIO(data), "r") as file:
-            reader, root = TreeReader(len(data)), file["/"].id
-            seal.require_known_format(version := reader.read(root, "format_version", int))
-            provenance = reader.read(root, "provenance", Provenance)
-            engine = reader.read(root, "model", engine_type(provenance.method))
-            require_only(root, "the file", [version, provenance, engine])
-            return provenance, engine
-    except (ModelError, ImportError):
+            yield TreeReader(len(data)), file["/"].id
+    except ModelError:
         raise
     except InputError as error:
         raise ModelError(f"the model is inconsistent: {error}") from error

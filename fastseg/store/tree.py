@@ -61,6 +61,15 @@ def write_tree(group: h5py.Group, name: str, value: Any, hint: Any) -> None:
                 write_tree(child, field, getattr(value, field), field_hint)
 
 
+def open_child(group: h5g.GroupID, name: str, kind: type) -> Any:
+    require(group.links.exists(name.encode()), f"{name} is missing")
+    if group.links.get_info(name.encode()).type != h5l.TYPE_HARD:
+        raise ModelError(f"{name} is a soft or external link, which a model may not hold")
+    child = h5o.open(group, name.encode())
+    require(isinstance(child, kind), f"the kind of {name}")
+    return child
+
+
 def require_only(group: h5g.GroupID, name: str, values: Iterable[object]) -> None:
     """Refuse a group that holds more than was read from it."""
     present = sum(value is not None for value in values)
@@ -84,11 +93,9 @@ class TreeReader:
             return None
         if hint in _SCALAR_CLASSES:
             return self._scalar(h5a.open(group, key), name, hint)
-        if group.links.get_info(key).type != h5l.TYPE_HARD:
-            raise ModelError(f"{name} is a soft or external link, which a model may not hold")
-        child = h5o.open(group, key)
-        require(isinstance(child, h5d.DatasetID if hint is np.ndarray else h5g.GroupID), f"the kind of {name}")
-        return self._array(child, name) if hint is np.ndarray else self._group(child, name, hint)
+        if hint is np.ndarray:
+            return self._array(open_child(group, name, h5d.DatasetID), name)
+        return self._group(open_child(group, name, h5g.GroupID), name, hint)
 
     def _group(self, group: h5g.GroupID, name: str, hint: Any) -> Any:
         if get_origin(hint) is tuple:

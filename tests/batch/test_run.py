@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import fastseg
-from fastseg import InputError, OutputError, Scan, Volume, io
+from fastseg import InputError, Model, ModelError, OutputError, Scan, Volume, io, store
 from fastseg.batch.ledger import Ledger
 from fastseg.io.tables import read_csv
 from tests.batch.tasks import wait_until
@@ -72,7 +72,7 @@ def test_only_what_changed_is_done_again(run, scans, tmp_path, aam_model):
     os.utime(scans / "b.nii.gz", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert statuses(run().rows) == {"a": "ok", "b": "failed", "c": "ok"}
     assert not (tmp_path / "out/b.nii.gz").exists()
-    other = dataclasses.replace(aam_model, provenance=dataclasses.replace(aam_model.provenance, seed=9))
+    other = Model.from_bytes(store.encode(dataclasses.replace(aam_model.provenance, seed=9), aam_model.engine))
     assert run(model=other).reused == 0
     assert run(model=other, probabilities=True).reused == 0
 
@@ -162,6 +162,13 @@ def test_a_full_disk_or_ctrl_c_leaves_the_rest_for_the_next_run(run, tmp_path, m
     assert visible(tmp_path / "out") == ["a.nii.gz", "b.nii.gz", "summary.csv"]
     batch = run()
     assert batch.reused == 2 and statuses(read_csv(batch.summary)) == dict.fromkeys("abc", "ok")
+
+
+def test_an_inconsistent_model_ends_the_batch(run, aam_model, tmp_path):
+    broken = dataclasses.replace(aam_model.engine, modality="sonar")
+    (tmp_path / "broken.h5").write_bytes(store.encode(aam_model.provenance, broken))
+    with pytest.raises(ModelError, match=r"broken\.h5: the model is inconsistent"):
+        run(model=tmp_path / "broken.h5")
 
 
 def test_two_runs_cannot_share_a_folder(run, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastseg
-from fastseg import InputError, ModelError, OutputError, Volume
+from fastseg import InputError, ModelError, OutputError, Volume, store
 from fastseg.demo.examples import ANEURYSM
 from fastseg.settings import parse_assignments, resolve
 from fastseg.store import seal
@@ -55,7 +55,7 @@ def test_a_failed_result_is_saved_only_when_asked(aam_model, head_case, tmp_path
 
 def test_plots(aam_model, asm_model, head_case):
     figures = aam_model.segment(head_case.image).plot(head_case.labels), asm_model.plot_modes(1), aam_model.plot_parts()
-    assert [len(figure.axes) for figure in figures] == [3, 3, 3]
+    assert all(sum(axes.has_data() for axes in figure.axes) >= 3 for figure in figures)
 
 
 def test_misuse_raises_input_errors(aam_model, asm_model, head_case):
@@ -94,9 +94,9 @@ def test_load_names_the_file_and_the_cause(aam_model, tmp_path):
     for name, message in [("model.h5", "limit"), ("absent.h5", "no such file"), ("", "not a model file")]:
         with pytest.raises(ModelError, match=message):
             fastseg.load(tmp_path / name)
-    unknown = dataclasses.replace(aam_model, provenance=dataclasses.replace(aam_model.provenance, method="os"))
+    unknown = store.encode(dataclasses.replace(aam_model.provenance, method="os"), aam_model.engine)
     with pytest.raises(ModelError, match="unknown method"):
-        fastseg.Model.from_bytes(unknown.to_bytes())
+        fastseg.Model.from_bytes(unknown)
 
 
 def test_settings_from_text():

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
-from fastseg import ModelError, store
+from fastseg import ModelError, Structure, store
 from fastseg.maths.checks import require_indices
 from fastseg.store import seal
 
@@ -26,6 +26,7 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Toy:
+    structures: tuple[Structure, ...]
     leaves: tuple[Leaf, ...]
     arrays: tuple[np.ndarray | None, ...]
     spare: Leaf | None
@@ -37,6 +38,7 @@ class Toy:
 
 PROVENANCE = store.Provenance("toy", "default", 3, 5, "Tête", None, "test")
 TOY = Toy(
+    structures=(Structure("jaw", 7),),
     leaves=tuple(Leaf(np.arange(size, dtype=np.int32), f"leaf {size}") for size in range(11)),
     arrays=(np.asfortranarray(np.arange(6.0).reshape(2, 3)), None, np.array([True, False]), np.zeros((0, 3), "f4")),
     spare=None,
@@ -49,7 +51,9 @@ DATA = store.encode(PROVENANCE, TOY)
 
 
 def decode(data):
-    return store.decode(data, lambda method: Toy)
+    provenance, structures = store.outline(data)
+    assert structures == TOY.structures
+    return provenance, store.decode(data, Toy)
 
 
 def edited(data, change):
