@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 
 from fastseg.demo.examples import ANEURYSM, HEAD
+from fastseg.phantoms.dicom import ct_slices, write_slices
 
 
 def write_markups(path, points):
@@ -22,6 +23,7 @@ def fill(folder, aam_model, asm_model):
     asm_model.save(folder / "aneurysm.h5")
     shutil.copytree(folder / "data/headneck/imagesTs", folder / "scans")
     shutil.copytree(folder / "data/headneck/labelsTs", folder / "labels")
+    write_slices(ct_slices(heads[6].image), folder / "dicom")
     copies = {
         "ct": "headneck/imagesTs/head_100",
         "reference": "headneck/labelsTs/head_100",

@@ -193,7 +193,7 @@ class _Batch:
         ]
         summarised = time.monotonic()
         with closing(run_tasks(attempt, tasks, upcoming=_read_ahead, **where)) as outcomes:
-            for index, outcome in track(outcomes, "Segmenting", len(tasks)):
+            for index, outcome in track(outcomes, "segmenting", len(tasks)):
                 self._finish(tasks[index], outcome, *pending[tasks[index].layout.case][1:])
                 if time.monotonic() - summarised > SUMMARY_EVERY_SECONDS:
                     self._summarise()

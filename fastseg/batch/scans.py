@@ -64,19 +64,25 @@ def find_scans(
 ) -> list[Scan]:
     """The cases of images, folders, manifests and Scans, with absolute paths. The folder `ignore` is not searched."""
     items = as_list(inputs)
-    scans, searched = [], []
+    # Files are named together, since the channels of one case may be listed one by one.
+    files = [item for item in items if isinstance(item, Path) and os.path.isfile(item)]  # noqa: PTH113 (never raises)
+    names = {path: name for name, path in io.find_images(files, channel=channel)}
+    other_channels = set(files) - set(names)
+    scans: list[Scan] = []
     for item in items:
         if isinstance(item, Scan):
             scans.append(item)
         elif is_manifest(item):
             scans += [Scan(**fields) for fields in read_manifest(item)]
-        elif len(items) > 1 and not os.path.exists(item):  # noqa: PTH110 (never raises)
-            scans.append(Scan(item))
-        else:
-            searched.append(item)
-    for name, path in io.find_images(searched, channel=channel):
-        if not ignore or path in searched or not path.resolve().is_relative_to(ignore):
-            scans.append(Scan(path, name=name))
+        elif item in names:
+            scans.append(Scan(item, name=names[item]))
+        elif item not in other_channels:
+            try:
+                scans += _search(item, channel, ignore)
+            except InputError as error:
+                if len(items) == 1:
+                    raise
+                scans.append(Scan(item, problem=str(error)))
     if not scans:
         raise InputError("there are no images to segment")
     scans = list(dict.fromkeys(_completed(scan, series, channel) for scan in scans))
@@ -84,6 +90,13 @@ def find_scans(
         if place is not None:
             scans = _matched(scans, role, Path(place).absolute())
     return scans
+
+
+def _search(folder: Path, channel: int | None, ignore: Path | None) -> list[Scan]:
+    found = [Scan(path, name=name) for name, path in io.find_images(folder, channel=channel)]
+    if ignore is None or not ignore.is_relative_to(folder.resolve()):
+        return found
+    return [scan for scan in found if not Path(scan.image).resolve().is_relative_to(ignore)]
 
 
 def _completed(scan: Scan, series: str | None, channel: int | None) -> Scan:
@@ -115,7 +128,7 @@ def _matched(scans: list[Scan], role: str, place: Path) -> list[Scan]:
     def match(scan: Scan) -> Scan:
         names = (scan.name, io.case_name(scan.image), scan.name.removesuffix("_0000"))
         found = next((files[name] for name in names if name in files), [])
-        if getattr(scan, role) or (not found and role != "start"):
+        if getattr(scan, role) or scan.problem or (not found and role != "start"):
             return scan
         if not found:
             return replace(scan, problem=f"{place} has no {role} named {scan.name}")

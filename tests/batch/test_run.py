@@ -109,6 +109,14 @@ def test_namesakes_do_not_collide_in_a_run_or_between_runs(run, scans, tmp_path)
     assert run(tmp_path / "two").reused == 1
 
 
+def test_the_output_folder_may_hold_the_inputs_or_lie_among_them(run, scans, tmp_path):
+    assert list(statuses(run(output=tmp_path).rows)) == ["a", "b", "c"]
+    (tmp_path / "patients/p1").mkdir(parents=True)
+    shutil.copy(scans / "a.nii.gz", tmp_path / "patients/p1")
+    for _ in range(2):
+        assert list(statuses(run(tmp_path / "patients", output=tmp_path / "patients/out").rows)) == ["p1"]
+
+
 def test_a_result_outlives_its_input(run, scans, tmp_path):
     listing = [Scan(scans / "a.nii.gz")]
     run(listing)

@@ -9,6 +9,7 @@ import pytest
 import fastseg
 from fastseg import Volume, io
 from fastseg.cli import main
+from fastseg.phantoms.dicom import ct_slices, write_slices
 from tests.fuzzing import mutations
 
 
@@ -72,6 +73,18 @@ def test_a_channel_is_chosen_and_a_start_found_by_the_case_s_name(fastseg_says):
     line = "segment aneurysm.h5 set/imagesTs --start starts -o out"
     assert "--channel" in fastseg_says(line)[2][0]
     assert fastseg_says(f"{line} --channel 1")[0] == 0 and Path("out/p.nii.gz").exists()
+
+
+def test_a_chosen_series_goes_back_as_rtstruct_under_the_clinic_s_names(fastseg_says, aam_model):
+    scan = io.read_image("dicom")
+    write_slices(ct_slices(scan, SeriesNumber=77), Path("study/thin"))
+    shutil.copytree("dicom", "study", dirs_exist_ok=True)
+    line = "segment headneck.h5 study -o rs.dcm --format rtstruct --rename mandible=Bone_Mandible"
+    status, _, errors = fastseg_says(line)
+    assert status == 2 and "--series" in " ".join(errors)
+    assert fastseg_says(f"{line} --series 77")[0] == 0
+    written = io.read_labels("rs.dcm", io.read_image("study", series=77).grid)
+    assert np.array_equal(written["Bone_Mandible"], aam_model.segment(scan).masks["mandible"])
 
 
 def test_train_and_info(fastseg_says):
