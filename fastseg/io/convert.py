@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,16 @@ import numpy as np
 from fastseg.errors import InputError
 from fastseg.extras import require
 from fastseg.io import nifti, voxels
-from fastseg.io.source import FLIP_LPS, Source, lps_affine
+from fastseg.io.source import FLIP_LPS, Source, lps_affine, reading
 from fastseg.volume import Volume
 
 
 def from_nibabel(image: Any) -> Volume:
     voxels.check_size(image.shape)
     voxels.choose_channel(int(np.prod(image.shape[3:])), None)
-    array = np.asarray(image.dataobj).reshape((*image.shape, 1, 1)[:3], order="F")
     files = (Path(name).absolute(),) if (name := image.get_filename()) else ()
+    with reading(files[0], "readable image") if files and not image.in_memory else nullcontext():
+        array = np.asarray(image.dataobj).reshape((*image.shape, 1, 1)[:3], order="F")
     affine = image.header.get_best_affine() if image.affine is None else image.affine
     if not getattr(image.header, "is_single", False):
         return Volume(array, affine, Source(files))

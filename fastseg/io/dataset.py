@@ -17,7 +17,7 @@ from fastseg.io.formats import case_name
 from fastseg.io.images import as_volume, read_image
 from fastseg.io.labels import as_segmentation
 from fastseg.io.layouts import Entry, find_entries
-from fastseg.io.names import listed, match_key
+from fastseg.io.names import SKIPPED, listed, match_key
 from fastseg.io.regrid import union
 from fastseg.io.source import PathLike
 from fastseg.io.structures import Parts, all_structures, chosen_structures, value_keys
@@ -141,7 +141,13 @@ def _checked(entries: list[Entry], description: Description, labels: Any, channe
     if problems:
         raise InputError(problems[0] if len(problems) == 1 else "\n  ".join([f"{len(problems)} problems:", *problems]))
 
-    notes = [f"{survey.name}: {note}" for survey in surveys for note in survey.notes]
+    wanted = frozenset().union(*parts.values())
+    notes = [
+        f"{survey.name}: {note}"
+        for survey in surveys
+        for note in survey.notes
+        if SKIPPED not in note or match_key(note.partition(SKIPPED)[0]) in wanted
+    ]
     for structure, keys in list(parts.items()):
         without = [survey.name for survey in surveys if not survey.matching(keys)]
         if len(without) == len(surveys):
@@ -153,7 +159,6 @@ def _checked(entries: list[Entry], description: Description, labels: Any, channe
             notes.append(f"{structure.name} is not labelled in {listed(without)}; it is learned from the other cases")
     if not parts:
         raise InputError("no case has any structure labelled")
-    wanted = frozenset().union(*parts.values())
     if unused := [survey.name for survey in surveys if not survey.matching(wanted)]:
         notes.append(f"left out, with none of the chosen structures: {listed(unused)}")
     used = tuple(entry for entry, survey in zip(entries, surveys, strict=True) if survey.matching(wanted))

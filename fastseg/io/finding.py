@@ -12,10 +12,12 @@ from fastseg.errors import InputError
 from fastseg.io import folders
 from fastseg.io.dataset_json import read_description
 from fastseg.io.formats import case_name, format_of
+from fastseg.io.names import listed
 from fastseg.io.source import PathLike
 
 Named = tuple[str, Path]
 CHANNEL_SUFFIX = re.compile(r"(.+)_(0\d{3})")
+_MOST_CHANNELS = 8
 
 
 def find_images(paths: PathLike | Iterable[PathLike], *, channel: int | None = None) -> list[Named]:
@@ -89,23 +91,25 @@ def _without_channels(found: list[Named], channel: int | None) -> list[Named]:
     for name, path in found:
         if match := CHANNEL_SUFFIX.fullmatch(name):
             numbers[path.parent][match[1]].add(int(match[2]))
-    channelled = {folder for folder, cases in numbers.items() if _are_channels(folder, list(cases.values()))}
+    channelled = {folder for folder, cases in numbers.items() if _are_channels(folder, [*cases.values()], channel)}
+    several = {folder for folder in channelled if any(len(own) > 1 for own in numbers[folder].values())}
     kept = []
     for name, path in found:
         match = CHANNEL_SUFFIX.fullmatch(name)
         if not match or path.parent not in channelled:
             kept.append((name, path))
-            continue
-        own = numbers[path.parent][match[1]]
-        if len(own) > 1 and channel not in own:
-            raise InputError(f"{path.parent / match[1]} has {len(own)} channels: choose one with --channel")
-        if len(own) == 1 or int(match[2]) == channel:
+        elif path.parent not in several or int(match[2]) == channel:
             kept.append((match[1], path))
+        elif channel not in (own := numbers[path.parent][match[1]]):
+            raise InputError(f"{path.parent / match[1]} has the channels {listed(sorted(own))}: choose with --channel")
     return kept
 
 
-def _are_channels(folder: Path, cases: list[set[int]]) -> bool:
+def _are_channels(folder: Path, cases: list[set[int]], channel: int | None) -> bool:
+    """`cases` has the numbers that follow each name."""
     if all(numbers == {0} for numbers in cases):
         return True
-    channels = read_description(folder.absolute().parent).channels
-    return len(channels) > 1 and all(numbers <= set(channels) for numbers in cases)
+    if channels := read_description(folder.absolute().parent).channels:
+        return len(channels) > 1 and all(numbers <= set(channels) for numbers in cases)
+    alike = all(numbers == set(range(len(cases[0]))) for numbers in cases) and len(cases[0]) <= _MOST_CHANNELS
+    return alike and (len(cases) > 1 or channel is not None)

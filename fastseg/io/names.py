@@ -8,6 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from fastseg.segmentation import Structure
 
+SKIPPED = " is skipped: "
+"""In a note, this stands between a structure's name and why its reader left it out."""
+
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 

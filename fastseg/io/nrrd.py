@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from isal import igzip
 
 from fastseg.errors import InputError
 from fastseg.io import voxels
 from fastseg.io.source import FLIP_LPS, Source
 from fastseg.volume import Volume
 
+_BYTES = {"char": 1, "8": 1, "short": 2, "16": 2, "long": 8, "64": 8, "double": 8, "int": 4, "float": 4}  # first match
+_UNUSUAL = {"datafile", "lineskip", "byteskip"}
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
 
 
@@ -40,15 +43,29 @@ def data_file(path: Path) -> Path:
     return data
 
 
+def _read_array(header: dict[str, Any], file: BinaryIO, path: Path) -> np.ndarray:
+    """The usual layout, gzip right after the header, is streamed: pynrrd takes twice the memory and far longer."""
+    if header["encoding"] not in ("gzip", "gz") or _UNUSUAL & {key.replace(" ", "") for key in header}:
+        import nrrd
+
+        return nrrd.read_data(header, file, str(path))
+    name, order = header["type"], ">" if header.get("endian") == "big" else "<"
+    size = next(size for word, size in _BYTES.items() if word in name)
+    kind = "f" if name in ("float", "double") else "u" if name.startswith("u") else "i"
+    stream = igzip.IGzipFile(fileobj=file)
+    array = voxels.read_voxels(stream, header["sizes"].tolist(), np.dtype(f"{order}{kind}{size}"))
+    if stream.read(1):  # reaching the end is what checks gzip's checksum
+        raise InputError("it holds more voxels than its header says")
+    return array
+
+
 def read_layers(path: Path) -> list[Volume]:
     """Each 3D volume of the file."""
-    import nrrd
-
     source = Source((path.absolute(), data_file(path).absolute()))
     with path.open("rb") as file:
         header = _read_header(file)
         voxels.check_size(header["sizes"].tolist())
-        array = nrrd.read_data(header, file, str(path))
+        array = _read_array(header, file, path)
     axes, affine = _geometry(header)
     array = np.moveaxis(array.astype(array.dtype.newbyteorder("="), copy=False), axes, range(len(axes)))
     shape = (*array.shape[: len(axes)], 1, 1)[:3]

@@ -51,6 +51,8 @@ def write_labels(
     paths = output_paths(path, format, list(segmentation))
     if format not in _WRITERS:
         return write_image(segmentation.labels, paths[0])
+    if not segmentation:
+        raise InputError(f"{path}: the format {format} needs at least one structure")
     _spare_inputs(paths, segmentation.grid.source)
     writer = import_module(f"fastseg.io.{_WRITERS[format]}")
     parts = [replace(segmentation, segments=(segment,)) for segment in segmentation.segments]

@@ -184,3 +184,9 @@ def test_folders_that_are_no_data_set(tmp_path):
     assert "missing" in refusal(io.read_dataset, tmp_path / "x")
     assert "no labelsTr/" in refusal(io.read_dataset, put(tmp_path, {"imagesTr/a.nii": scan()}))
     assert "its images are in" in refusal(io.find_images, tmp_path)
+
+
+def test_channels_are_recognised_without_a_description(tmp_path):
+    put(tmp_path, {f"{case}_000{channel}.nii": scan() for case in "ab" for channel in range(2)})
+    assert "channels 0, 1" in refusal(io.find_images, tmp_path)
+    assert [path.name for _, path in io.find_images(tmp_path, channel=1)] == ["a_0001.nii", "b_0001.nii"]

@@ -233,3 +233,23 @@ def test_a_start_of_two_slices_stays_two_slices(tmp_path, format):
     (path,) = io.write_labels(masks(grid, start=start), tmp_path / "start", format=format)
     for target in (grid, scan().grid):
         np.testing.assert_array_equal(io.read_start(path, target).array, start)
+
+
+@both_formats
+def test_labels_on_much_thinner_slices_than_the_image(tmp_path, format):
+    grid = io.read_image(series(tmp_path, scan(affine(spacing=(1, 1, 0.4)), shape=(8, 8, 46)))).grid
+    x, _, z = np.indices(grid.shape)
+    labels = masks(grid, wedge=(x <= z // 10) & (z > 3))
+    (path,) = io.write_labels(labels, tmp_path / "out", format=format)
+    found = io.read_labels(path, Grid((8, 8, 4), affine(spacing=(1, 1, 6))))
+    np.testing.assert_array_equal(found["wedge"].array, labels["wedge"].array[..., ::15])
+
+
+@both_formats
+def test_a_source_with_invalid_tags_is_written_all_the_same(tmp_path, format):
+    for path in series(tmp_path, StudyDate="20200131", StudyID="abcdefgh", PatientID="AxB").iterdir():
+        path.write_bytes(path.read_bytes().replace(b"20200131", b"31.01.20").replace(b"AxB", b"A\\B"))
+    labels = masks(io.read_image(tmp_path).grid)
+    (path,) = io.write_labels(labels, tmp_path / "out", format=format)
+    assert_same_masks(io.read_labels(path), labels)
+    assert b"A\\B" in path.read_bytes()

@@ -140,8 +140,12 @@ def test_compressed_pixels(tmp_path, syntax):
         writer.Write()
         assert dcmread(path).file_meta.TransferSyntaxUID.is_compressed
     assert_same(io.read_image(tmp_path), volume)
-    path.write_bytes(path.read_bytes()[:-200])
+    data = path.read_bytes()
+    path.write_bytes(data[:-200])
     assert "truncated" in refusal(io.read_image, tmp_path)
+    if syntax == "JPEGLosslessProcess14_1":  # a lost marker would make GDCM abort
+        path.write_bytes(data.replace(b"\xff\xc3\x00\x0b", b"\x00\xc3\x00\x0b"))
+        assert "damaged" in refusal(io.read_image, tmp_path)
 
 
 @pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, None])

@@ -58,7 +58,7 @@ def test_simpleitk_agrees_both_ways(tmp_path, sitk, suffix, compressed):
 def test_truncated_empty_and_foreign_files_are_named(tmp_path, suffix):
     paths = io.write_image(scan(), tmp_path / f"a{suffix}")
     data = paths[-1].read_bytes()
-    for length in (len(data) - 12, len(data) // 2, 100):
+    for length in (len(data) - 3, len(data) // 2, 100):
         paths[-1].write_bytes(data[:length])
         assert any(word in refusal(io.read_image, paths[0]) for word in ("truncated", "cut short"))
     paths[0].write_bytes(b"")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -25,14 +26,21 @@ _IGNORE_PYDICOM = ("ignore", None, Warning, re.compile(r"(pydicom|fastseg\.io\.d
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hide pydicom's warnings, which quote header values. `catch_warnings` would be unsafe among threads."""
+    """Hide pydicom's warnings and logs, which quote header values. `catch_warnings` would be unsafe among threads."""
     filters: Any = warnings.filters
+    logger, silence = logging.getLogger("pydicom"), logging.Filter("no logger has this name")
+    logger.addFilter(silence)
     filters.insert(0, _IGNORE_PYDICOM)
     try:
         yield
     finally:
+        logger.removeFilter(silence)
         with suppress(ValueError):
             filters.remove(_IGNORE_PYDICOM)
+
+
+def has(dataset: Dataset, keyword: str) -> bool:
+    return BaseTag(keyword_dict[keyword]) in dataset
 
 
 def raw(dataset: Dataset, keyword: str) -> Any:
@@ -59,6 +67,15 @@ def number(dataset: Dataset, keyword: str, default: float) -> float:
     return float(next(iter(numbers(dataset, keyword)), default))
 
 
+def short(dataset: Dataset, keyword: str) -> int:
+    """A required unsigned short."""
+    value = raw(dataset, keyword)
+    if value is None:
+        raise KeyError(keyword)
+    order: Any = "little" if dataset.original_encoding[1] else "big"
+    return int.from_bytes(value, order) if isinstance(value, bytes) else int(value)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Header:
     """A file whose pixels are still on disk. `kind` is "image", "labels" or "other"."""
@@ -75,7 +92,7 @@ def read_header(path: Path) -> Header:
         own, stated = code(dataset, "SOPClassUID"), code(dataset.file_meta, "MediaStorageSOPClassUID")
         sop_class = stated if stated.startswith(own) else own  # the file may end within its own
         kind = "labels" if sop_class in LABEL_CLASSES else "other"
-        if "PixelData" not in dataset:
+        if not has(dataset, "PixelData"):
             name = uid.UID(sop_class).name
             if not len(dataset) or not sop_class or "Image Storage" in name or sop_class == uid.SegmentationStorage:
                 raise InputError("the file is truncated: it has no pixel data")
@@ -90,7 +107,7 @@ def read_headers(path: Path) -> list[Header]:
 
 
 def _is_placed(dataset: Dataset) -> bool:
-    return "ImagePositionPatient" in dataset or "PerFrameFunctionalGroupsSequence" in dataset
+    return has(dataset, "ImagePositionPatient") or has(dataset, "PerFrameFunctionalGroupsSequence")
 
 
 def may_be_image(path: Path) -> bool:
@@ -138,7 +155,7 @@ class Frame:
 def group(dataset: Dataset, index: int, keyword: str) -> Dataset:
     """A frame's functional group: its own, or the shared one, or else the top level, as in a classic image."""
     for holder, item in (("PerFrameFunctionalGroupsSequence", index), ("SharedFunctionalGroupsSequence", 0)):
-        if keyword_dict[holder] in dataset and (items := dataset.get(holder)) and (found := items[item].get(keyword)):
+        if has(dataset, holder) and (items := dataset.get(holder)) and (found := items[item].get(keyword)):
             return found[0]
     return dataset
 
@@ -146,7 +163,7 @@ def group(dataset: Dataset, index: int, keyword: str) -> Dataset:
 def frames_of(header: Header) -> list[Frame]:
     dataset, frames = header.dataset, []
     with reading(header.path, "DICOM image"):
-        count, size = int(number(dataset, "NumberOfFrames", 1)), (int(dataset.Columns), int(dataset.Rows))
+        count, size = int(number(dataset, "NumberOfFrames", 1)), (short(dataset, "Columns"), short(dataset, "Rows"))
         if count > 1 and count != len(dataset.get("PerFrameFunctionalGroupsSequence") or ()):
             raise InputError(f"it claims {count} frames but does not give each a position")
         for index in range(count):

@@ -11,10 +11,10 @@ from fastseg.io.regrid import union
 from fastseg.segmentation import Segment, Structure
 from fastseg.volume import Grid
 
-Drawing = tuple[float, Segment]
-"""A plane's index along an axis of the grid, and its mask as if that index were 0."""
+Drawing = tuple[int, Segment]
+"""A plane's number, and its mask as if the plane were the grid's slice 0."""
 
-SAME_DEPTH = 0.1
+SAME_PLANE_MM = 0.15  # planning systems round contours, so those of one slice differ slightly
 _FLAT_VOXELS = 0.25
 _TIE = 2e-3  # a slice midway between two planes goes to the lower one
 _MOST_PLANES_OF_A_START = 3
@@ -26,9 +26,9 @@ def flat_axis(grid: Grid, outlines: list[np.ndarray]) -> int | None:
     return int(extents.argmin()) if extents.min() < _FLAT_VOXELS else None
 
 
-def distinct_depths(depths: list[float]) -> np.ndarray:
+def distinct_depths(depths: list[float], tolerance: float) -> np.ndarray:
     ordered = np.sort(depths)
-    return ordered[np.diff(ordered, prepend=-np.inf) > SAME_DEPTH]
+    return ordered[np.diff(ordered, prepend=-np.inf) > tolerance]
 
 
 class Slices:
@@ -41,29 +41,31 @@ class Slices:
     def __init__(
         self, grid: Grid, axis: int, drawn: list[float], originals: np.ndarray | None = None, step: float | None = None
     ) -> None:
-        planes, slices = distinct_depths(drawn), np.arange(grid.shape[axis])
+        self.planes = planes = distinct_depths(drawn, min(SAME_PLANE_MM / grid.spacing[axis], _FLAT_VOXELS))
+        slices = np.arange(grid.shape[axis])
         if originals is not None and axis == 2:
             blank, taken = originals, 0.5
             step = float(np.median(np.diff(originals))) if len(originals) > 1 else 1.0
         else:
             if step is None:
                 step = float(np.median(np.diff(planes))) if len(planes) > _MOST_PLANES_OF_A_START else 1.0
-            blank, taken = (np.concatenate([planes - step, planes + step]), step / 2) if step > 1 else (slices, 0.5)
+            blank, taken = np.concatenate([planes - step, planes + step]), step / 2
         blank = blank[np.abs(blank[:, None] - _TIE - planes).min(axis=1) > taken]
-        nearest = np.abs(slices[:, None] - _TIE - np.concatenate([planes, blank])).argmin(axis=1)
-        self.axis, self.reach = axis, max(step, 1.0) / 2
-        self.depths = np.concatenate([planes, np.full(len(blank), np.nan)])[nearest]
+        self.nearest = np.abs(slices[:, None] - _TIE - np.concatenate([planes, blank])).argmin(axis=1)
+        self.axis, self.reach = axis, max(step, 1.0) / 2 + _TIE
+
+    def plane_at(self, depth: float) -> int:
+        return int(np.abs(self.planes - depth).argmin())
 
     def stacked(self, structure: Structure, drawings: list[Drawing]) -> Segment:
         """Repeat each drawing on its slices. A structure's ends do not grow into a gap."""
-        drawings = [(depth, mask) for depth, mask in drawings if mask.inside.size]
-        depths = [depth for depth, _ in drawings]
+        depths = [self.planes[plane] for plane, mask in drawings if mask.inside.size]
         low, high = min(depths, default=0) - self.reach, max(depths, default=0) + self.reach
         members = [
             _moved(mask, self.axis, int(index))
-            for depth, mask in drawings
-            for index in np.flatnonzero(np.abs(self.depths - depth) <= SAME_DEPTH)
-            if low - _TIE <= index <= high + _TIE
+            for plane, mask in drawings
+            for index in np.flatnonzero(self.nearest == plane)
+            if low <= index <= high
         ]
         return union(structure, members)
 

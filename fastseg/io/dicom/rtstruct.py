@@ -15,7 +15,7 @@ from fastseg.io.dicom import derived, planes
 from fastseg.io.dicom.derived import item
 from fastseg.io.dicom.headers import code, numbers, quietly
 from fastseg.io.dicom.series import DicomSource
-from fastseg.io.names import structures_named
+from fastseg.io.names import SKIPPED, structures_named
 from fastseg.io.source import FLIP_LPS
 from fastseg.segmentation import Segment, Segmentation, Structure
 from fastseg.volume import Grid, transform
@@ -50,16 +50,18 @@ def read(dataset: Dataset, grid: Grid, originals: np.ndarray | None) -> Segmenta
     segments, notes = [], []
     for structure, own in outlines.items():
         if not own:
-            notes.append(f"{structure.name} is skipped: it has no closed contour")
+            notes.append(f"{structure.name}{SKIPPED}it has no closed contour")
             continue
         if (axis := axes[structure]) is None:
             segment = _oblique(structure, own, grid)
         else:
             segment = _filled(structure, own, grid, planes.Slices(grid, axis, depths[axis], originals))
-        if segment.voxels:
+        if segment is None:
+            notes.append(f"{structure.name}{SKIPPED}its contours do not lie in parallel planes")
+        elif segment.voxels:
             segments.append(segment)
         else:
-            notes.append(f"{structure.name} is skipped: its contours enclose no voxel of the image")
+            notes.append(f"{structure.name}{SKIPPED}its contours enclose no voxel of the image")
     return Segmentation(grid, tuple(segments), tuple(notes))
 
 
@@ -70,30 +72,31 @@ def _depth(grid: Grid, outline: np.ndarray, axis: int) -> float:
 def _filled(structure: Structure, outlines: list[np.ndarray], grid: Grid, slices: planes.Slices) -> Segment:
     axis = slices.axis
     across = [other for other in range(3) if other != axis]
-    depths = np.array([_depth(grid, outline, axis) for outline in outlines])
+    by_plane = defaultdict(list)
+    for outline in outlines:
+        by_plane[slices.plane_at(_depth(grid, outline, axis))].append(grid.to_voxels(outline)[:, across])
     drawings = []
-    for depth in planes.distinct_depths(depths.tolist()):
-        own = np.flatnonzero((depths >= depth) & (depths <= depth + planes.SAME_DEPTH))
-        polygons = [grid.to_voxels(outlines[index])[:, across] for index in own]
+    for plane, polygons in by_plane.items():
         mask, low = contours.fill(polygons, tuple(grid.shape[other] for other in across))
         offset = np.insert(low, axis, 0).tolist()
-        drawings.append((depth, Segment.from_mask(structure, np.expand_dims(mask, axis), offset)))
+        drawings.append((plane, Segment.from_mask(structure, np.expand_dims(mask, axis), offset)))
     return slices.stacked(structure, drawings)
 
 
-def _oblique(structure: Structure, outlines: list[np.ndarray], grid: Grid) -> Segment:
-    """Contours that cut across the image's slices are filled on a fine grid of their own, then resampled."""
+def _oblique(structure: Structure, outlines: list[np.ndarray], grid: Grid) -> Segment | None:
+    """Fill contours that cut across the slices on a fine grid of their own. None unless their planes are parallel."""
     longest = max(outlines, key=len)
     directions = np.linalg.svd(longest - longest.mean(axis=0), full_matrices=False)[2]
     points = np.concatenate(outlines) @ directions.T
-    gaps = np.diff(planes.distinct_depths([float((outline @ directions[2]).mean()) for outline in outlines]))
+    heights = [float((outline @ directions[2]).mean()) for outline in outlines]
+    gaps = np.diff(planes.distinct_depths(heights, planes.SAME_PLANE_MM))
     spacing = np.array([*[grid.spacing.min() / 2] * 2, np.median(gaps) if len(gaps) else grid.spacing.max()])
     affine = np.eye(4)
     affine[:3, :3], affine[:3, 3] = directions.T * spacing, points.min(axis=0) @ directions
     own = Grid(tuple(int(size) + 2 for size in np.ptp(points, axis=0) / spacing), affine)
     voxels.check_size(own.shape)
     if planes.flat_axis(own, outlines) != 2:
-        raise InputError(f"the contours of {structure.name} do not lie in parallel planes")
+        return None
     depths = [_depth(own, outline, 2) for outline in outlines]
     return regrid.resampled(_filled(structure, outlines, own, planes.Slices(own, 2, depths)), own, grid)
 

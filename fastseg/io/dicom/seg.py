@@ -46,13 +46,12 @@ def read(header: Header, grid: Grid | None, originals: np.ndarray | None) -> Seg
     step = (FLIP_LPS @ grid.affine)[:3, axis]
     flat = Grid((*grid.shape[:axis], 1, *grid.shape[axis + 1 :]), grid.affine)
     depths = grid.to_voxels(transform(FLIP_LPS, [frame.position for frame in frames]))[:, axis].tolist()
-    structures, drawings = structures_of(header.dataset), defaultdict(list)
-    for frame, number, mask in _masks(header, frames):
-        drawn = Segment.from_mask(structures[number], mask.T[..., None])
-        depth = depths[frame.index]
-        drawings[number].append((depth, regrid.resampled(drawn, _plane(frame, step, -depth), flat)))
     # Empty frames are left out, so the gaps between frames do not tell their thickness.
     slices = planes.Slices(grid, axis, depths, originals, stack.stated_step(frames[0]) / abs(step @ frames[0].normal))
+    structures, drawings = structures_of(header.dataset), defaultdict(list)
+    for frame, number, mask in _masks(header, frames):
+        drawn, depth = Segment.from_mask(structures[number], mask.T[..., None]), depths[frame.index]
+        drawings[number].append((slices.plane_at(depth), regrid.resampled(drawn, _plane(frame, step, -depth), flat)))
     segments = [slices.stacked(structure, drawings[number]) for number, structure in structures.items()]
     return Segmentation(grid, tuple(segments))
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.multival import MultiValue
 
 from fastseg.errors import InputError
 from fastseg.io import folders, voxels
 from fastseg.io.dicom import stack
-from fastseg.io.dicom.headers import Frame, Header, code, frames_of, quietly, read_header, shown
+from fastseg.io.dicom.headers import Frame, Header, code, frames_of, has, quietly, read_header, shown
 from fastseg.io.dicom.pixels import read_pixels
 from fastseg.io.names import match_key
 from fastseg.io.source import Source
@@ -116,12 +117,13 @@ def read_volume(headers: list[Header], series: str | int | None) -> Volume:
 
 
 def _tags(dataset: Dataset) -> dict[str, str]:
-    return {keyword: str(value) for keyword in (*INHERITED, *_ALSO_KEPT) if (value := dataset.get(keyword))}
+    values = {keyword: value for keyword in (*INHERITED, *_ALSO_KEPT) if (value := dataset.get(keyword))}
+    return {key: "\\".join(map(str, v)) if isinstance(v, MultiValue) else str(v) for key, v in values.items()}
 
 
 def _references(frames: list[Frame]) -> tuple[tuple[str, str, int], ...]:
     return tuple(
-        (one.header.sop_class, code(dataset, "SOPInstanceUID"), one.index + 1 if "NumberOfFrames" in dataset else 0)
+        (one.header.sop_class, code(dataset, "SOPInstanceUID"), one.index + 1 if has(dataset, "NumberOfFrames") else 0)
         for one, dataset in ((frame, frame.header.dataset) for frame in frames)
     )
 
