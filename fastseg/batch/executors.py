@@ -7,10 +7,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from fastseg.batch.workers import Workers
+from fastseg.batch.workers import DIED, Workers
 from fastseg.errors import InputError
 from fastseg.extras import require
 from fastseg.threads import available_cores, budget
@@ -18,7 +19,8 @@ from fastseg.threads import available_cores, budget
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-CLUSTER_WINDOW = 2048  # tasks handed to an executor at once: enough for a large cluster, and memory stays flat
+CLUSTER_WINDOW = 1024  # tasks handed to an executor at once: enough for a large cluster, and memory stays flat
+TAPER = 32  # a bundle is at most this part of what is left, so that all workers end together
 CONNECT_SECONDS = 10
 
 
@@ -37,27 +39,34 @@ def run_tasks(
     threads: int | None = None,
     executor: Any = None,
     upcoming: Callable[[Item], None] | None = None,
+    bundle: int = 1,
 ) -> Generator[tuple[int, Output | Lost], None, None]:
     """Yield (index, output) as tasks end. What `function` raises is raised here.
 
     Without an `executor`, `jobs` worker processes share `threads` threads, both by default the cores that this
     process may use; `upcoming` is told of an item shortly before its turn; and a lone item runs in this process.
     An `executor` is a Dask scheduler's address, a Dask client or an `Executor`; each task there uses `threads`
-    threads, by default one.
+    threads, by default one, and takes up to `bundle` items, to spread a scheduler's overhead over quick ones.
     """
     for name, count in (("jobs", jobs), ("threads", threads)):
         if count is not None and count < 1:
             raise InputError(f"the number of {name} must be at least 1, not {count}")
     if runs_here(len(items), executor):
-        yield from enumerate(_call(function, item, threads) for item in items)
+        yield from enumerate(_call(function, items, threads))
     elif executor is None:
-        threads = threads or max(available_cores(), jobs or 1)
-        jobs = min(jobs or threads, threads, len(items))
-        with closing(Workers(jobs)) as workers:
-            yield from _gather(workers, function, items, threads // jobs, 2 * jobs, upcoming)
+        total = threads or max(available_cores(), jobs or 1)
+        count = min(jobs or total, total, len(items))
+        with closing(Workers(count)) as workers:
+
+            def submit(one: list[Item]) -> Future[list[Output]]:
+                if upcoming:
+                    upcoming(*one)
+                return _submit(workers, function, total // count, one)
+
+            yield from _gather(submit, items, 2 * count, 1)
     else:
         with _connected(executor) as remote:
-            yield from _gather(remote, function, items, threads or 1, CLUSTER_WINDOW, None)
+            yield from _gather(partial(_submit, remote, function, threads or 1), items, CLUSTER_WINDOW, bundle)
 
 
 def runs_here(count: int, executor: Any) -> bool:
@@ -65,9 +74,9 @@ def runs_here(count: int, executor: Any) -> bool:
     return count == 0 or (count == 1 and executor is None)
 
 
-def _call(function: Callable[[Item], Output], item: Item, threads: int | None) -> Output:
+def _call(function: Callable[[Item], Output], items: Sequence[Item], threads: int | None) -> list[Output]:
     with budget(threads):
-        return function(item)
+        return [function(item) for item in items]
 
 
 @contextmanager
@@ -87,47 +96,41 @@ def _connected(executor: Any) -> Iterator[Executor]:
 
 
 def _gather(
-    executor: Executor | Workers,
-    function: Callable[[Item], Output],
-    items: Sequence[Item],
-    threads: int,
-    window: int,
-    upcoming: Callable[[Item], None] | None,
+    submit: Callable[[list[Item]], Future[list[Output]]], items: Sequence[Item], window: int, bundle: int
 ) -> Iterator[tuple[int, Output | Lost]]:
     waiting = deque(range(len(items)))
     suspects: list[int] = []
-    running: dict[Future[Output], int] = {}
-    ended: SimpleQueue[Future[Output]] = SimpleQueue()
+    running: dict[Future[list[Output]], list[int]] = {}
+    ended: SimpleQueue[Future[list[Output]]] = SimpleQueue()
+    last_try = False
     try:
         while waiting or running:
             while waiting and len(running) < window:
-                index = waiting.popleft()
-                if upcoming:
-                    upcoming(items[index])
-                future = _submit(executor, function, items[index], threads)
-                running[future] = index
+                indices = [waiting.popleft() for _ in range(min(bundle, len(waiting) // TAPER) or 1)]
+                future = submit([items[index] for index in indices])
+                running[future] = indices
                 future.add_done_callback(ended.put)
             future = ended.get()
-            index = running.pop(future)
+            indices = running.pop(future)
             error = CancelledError("the task was cancelled") if future.cancelled() else future.exception()
-            # Dask blames every task that a dead worker held, so each gets one more try on its own.
             killed = type(error).__name__ == "KilledWorker"
-            if killed and window > 1:
-                suspects.append(index)
+            if killed and not last_try:
+                suspects += indices
             elif killed or isinstance(error, BrokenExecutor | CancelledError):
-                yield index, Lost("the worker died on this case" if killed else str(error))
+                yield from ((index, Lost(DIED if killed else str(error))) for index in indices)
             else:
-                yield index, future.result()
+                yield from zip(indices, future.result(), strict=True)
+            # Dask blames all that a dead worker held, so each item gets one more try on its own.
             if suspects and not waiting and not running:
-                waiting, suspects, window = deque(suspects), [], 1
+                waiting, suspects, window, bundle, last_try = deque(suspects), [], 1, 1, True
     finally:
         for future in running:
             future.cancel()
 
 
-def _submit(executor: Executor | Workers, *arguments: Any) -> Future[Any]:
+def _submit(executor: Executor | Workers, function: Callable[..., Any], threads: int, items: list[Any]) -> Future[Any]:
     try:
-        return executor.submit(_call, *arguments)
+        return executor.submit(_call, function, items, threads)
     except Exception as error:  # a broken pool or a closed client takes no more tasks
         refused: Future[Any] = Future()
         refused.set_exception(BrokenExecutor(f"the executor took no more work: {error}"))

@@ -39,6 +39,7 @@ from fastseg.version import VERSION
 
 SUMMARY, PAGE, PRIVATE = Path("summary.csv"), Path("report.html"), Path(".fastseg")
 SUMMARY_EVERY_SECONDS = 30
+CASES_A_TASK = 16  # on a cluster
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class _Batch:
             for index, layout in enumerate(layouts)
         ]
         summarised = time.monotonic()
-        with closing(run_tasks(attempt, tasks, upcoming=_read_ahead, **where)) as outcomes:
+        with closing(run_tasks(attempt, tasks, upcoming=_read_ahead, bundle=CASES_A_TASK, **where)) as outcomes:
             for index, outcome in track(outcomes, "segmenting", len(tasks)):
                 self._finish(tasks[index], outcome, *pending[tasks[index].layout.case][1:])
                 if time.monotonic() - summarised > SUMMARY_EVERY_SECONDS:

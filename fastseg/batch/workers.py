@@ -21,6 +21,8 @@ from typing import Any
 
 from fastseg import compiling
 
+DIED = "the worker died on this case"
+
 _PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from fastseg.batch.workers import serve; serve(sys.argv[1])"
 
 
@@ -44,7 +46,7 @@ class _Worker:
             process.kill()
             code = process.wait()
             cause = f"exit status {code}" if code >= 0 else signal.strsignal(-code)
-            raise BrokenExecutor(f"the worker died on this case ({cause})") from None
+            raise BrokenExecutor(f"{DIED} ({cause})") from None
         if not succeeded:
             raise value
         return value

@@ -44,13 +44,14 @@ def test_tasks_that_dask_blames_for_a_death_are_tried_again_alone():
 
     def blamed(item):
         tries.append(item)
-        if item == "guilty" or tries.count(item) == 1:
+        if item == 1 or (item == 99 and tries.count(item) == 1):
             raise distributed.KilledWorker(item, None, 3)
         return item
 
     with ThreadPoolExecutor(1) as executor:
-        outputs = dict(executors.run_tasks(blamed, ["guilty", "innocent"], executor=executor))
-    assert outputs == {0: executors.Lost("the worker died on this case"), 1: "innocent"}
+        outputs = dict(executors.run_tasks(blamed, range(100), executor=executor, bundle=8))
+    assert outputs == {item: item for item in range(100)} | {1: executors.Lost("the worker died on this case")}
+    assert (tries.count(0), tries.count(50)) == (2, 1)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
