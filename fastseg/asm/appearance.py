@@ -17,6 +17,7 @@ class Probe(NamedTuple):
     slices: np.ndarray
     points: np.ndarray  # (slices, n, 2)
     normals: np.ndarray
+    positions: np.ndarray  # (slices,): from 0 to 1 along the tube
     drawn: np.ndarray  # (slices,): whether the user drew the contour
 
     @property

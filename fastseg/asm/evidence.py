@@ -28,7 +28,7 @@ def evidence(search: Search, found: Found) -> np.ndarray:
     profiles = boundary.greys(search.probe(0, rows, found.contours[rows]).lines(PROFILE_SAMPLES)).mean(axis=1)
     alike = likeness(profiles, boundary.profile)
     rows = spread_out(len(found.contours), 12, [])
-    contours, shape = found.contours[rows], boundary.coarse_shape.at(search.heights[rows] / search.heights[-1])
+    contours, shape = found.contours[rows], boundary.coarse_shape.at(search.positions[rows])
     misfit = shape.fit(contours, np.ones(contours.shape[:2]), search.settings.mode_limit) - contours
     nearness = -np.sqrt(np.mean(misfit**2)) / (radii(contours).mean() + 1e-6)
     return np.array([certainty.mean(), certainty[: len(certainty) // 4].mean(), alike, max(nearness, -1)])

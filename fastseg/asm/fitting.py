@@ -39,7 +39,7 @@ def find_boundaries(model: AsmModel, start: Start, watch: Stopwatch) -> State:
     for boundary in range(len(model.boundaries)):
         search = search_for(model, boundary, start, slices, pyramid, watch)
         if boundary:
-            contours = initial_lumen(model, found[0].contours, search.heights / search.heights[-1])
+            contours = initial_lumen(model, found[0].contours, search.positions)
         found.append(search.run(contours))
         measures.append(evidence(search, found[-1]))
         watch.lap("quality")

@@ -17,14 +17,19 @@ from fastseg.maths.checks import require
 from fastseg.maths.network import Network
 
 SAMPLES = 24  # along each normal
-CHANNELS = 7
+CHANNELS = 8
 WRAP = 4  # landmarks repeated on either side, so that the network sees a closed contour
+MIRRORED_SLICES = 15  # so few slices leave time for a second opinion, on the mirror image
 SURE = 6.0  # logits are cut here, so that no one sample outvotes the rest of its profile
 NEAR = 3  # samples on either side that place the boundary between samples
 
 
 def channels(probe: Probe, greys: np.ndarray) -> np.ndarray:
-    """The network's input (CHANNELS, slices, n, SAMPLES), from the probe's compressed grey values."""
+    """The network's input (CHANNELS, slices, n, SAMPLES), given the probe's compressed grey values.
+
+    In order: those values; the same, standardised in each slice; the distance from the centre; the level; the side of
+    a drawn contour; the position along the tube; and the normal.
+    """
     out = np.empty((CHANNELS, *greys.shape), np.float32)
     out[0] = greys
     out[1] = (greys - greys.mean(axis=(1, 2), keepdims=True)) / (greys.std(axis=(1, 2), keepdims=True) + 0.1)
@@ -34,7 +39,8 @@ def channels(probe: Probe, greys: np.ndarray) -> np.ndarray:
     out[2] = (from_centre / (probe.step * SAMPLES)).astype(np.float32) + offsets
     out[3] = probe.level - 0.5
     out[4] = probe.drawn[:, None, None] * np.sign(offsets)
-    out[5:] = np.moveaxis(probe.normals, 2, 0)[..., None]
+    out[5] = (2 * probe.positions[:, None, None] - 1) ** 3
+    out[6:] = np.moveaxis(probe.normals, 2, 0)[..., None]
     return out
 
 
@@ -60,7 +66,10 @@ class LearnedAppearance:
     def respond(self, probe: Probe, settings: Settings) -> Response:
         unrolled = channels(probe, self.greys(probe.lines(SAMPLES)))
         wrapped = np.concatenate([unrolled[:, :, -WRAP:], unrolled, unrolled[:, :, :WRAP]], axis=2)
-        logits = np.clip(self.network.logits(wrapped)[0, :, WRAP:-WRAP], -SURE, SURE)
+        logits = self.network.logits(wrapped)[0]
+        if probe.level == 0 and len(logits) <= MIRRORED_SLICES:
+            logits = (logits + self.network.logits(wrapped[:, ::-1, ::-1].copy())[0, ::-1, ::-1]) / 2
+        logits = np.clip(logits[:, WRAP:-WRAP], -SURE, SURE)
         inside = 1 / (1 + np.exp(-logits))
         # Position p lies between samples p and p + 1; these matrices sum over the samples before and after it.
         after = np.arange(-NEAR, SAMPLES + NEAR)[:, None] - np.arange(SAMPLES - 1) - 0.5

@@ -81,13 +81,14 @@ def _draw(
     level = int(random.integers(len(lesson.pyramid))) if random.random() < 0.7 else 0
     stride = max(total / settings.slices, 1) if level or random.random() < 0.25 else 1
     everywhere = np.rint(np.linspace(0, total - 1, round(total / stride))).astype(np.int64)
-    first = np.clip(random.integers(-2, max(len(everywhere) - PATCH_SLICES, 0) + 3), 0, None)
-    slices = everywhere[min(first, max(len(everywhere) - PATCH_SLICES, 0)) :][:PATCH_SLICES]
-    slices = slices[:: random.choice([-1, 1])]
+    spare = max(len(everywhere) - PATCH_SLICES, 0)
+    slices = everywhere[np.clip(random.integers(-2, spare + 3), 0, spare) :][:PATCH_SLICES][:: random.choice([-1, 1])]
     contours = _misplace(lesson, slices, level, random)
     drawn = ((slices == 0) | (slices == total - 1)) & (random.random() < 0.5)
     contours[drawn] = lesson.truth[slices[drawn]]
-    probe = Probe(lesson.pyramid, level, slices, contours, _skewed(normals(contours), random), drawn)
+    probe = Probe(
+        lesson.pyramid, level, slices, contours, _skewed(normals(contours), random), slices / (total - 1), drawn
+    )
     inputs = channels(probe, _vary(probe.lines(SAMPLES), greys, modality, random))
     targets = lesson.inside.sample(slices, contours, probe.normals * (probe.step / lesson.inside.step), SAMPLES)[None]
     arc = (random.integers(points) + np.arange(PATCH_POINTS) * random.choice([-1, 1])) % points

@@ -30,7 +30,7 @@ class Level:
 
 
 def resolutions(planes: np.ndarray, origin: np.ndarray, pixel: np.ndarray, steps: np.ndarray) -> list[Level]:
-    """Each level is blurred, in its slices only, to a Gaussian width of half its step; a voxel counts as half of one."""
+    """Each level is blurred within its slices to a Gaussian width of half its step; a voxel has half its own."""
     levels, blur = [], np.linalg.norm(pixel, axis=1) / 2
     for step in steps.tolist():
         size = np.linalg.norm(pixel, axis=1)

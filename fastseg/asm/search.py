@@ -45,8 +45,12 @@ class Search:
     drawn: np.ndarray  # (slices,): contours that must stay as they are
     watch: Stopwatch
 
+    @property
+    def positions(self) -> np.ndarray:
+        return self.heights / self.heights[-1]
+
     def probe(self, level: int, rows: np.ndarray, contours: np.ndarray) -> Probe:
-        return Probe(self.pyramid, level, rows, contours, normals(contours), self.drawn[rows])
+        return Probe(self.pyramid, level, rows, contours, normals(contours), self.positions[rows], self.drawn[rows])
 
     def best_positions(self, level: int, rows: np.ndarray, contours: np.ndarray) -> Found:
         """Where the appearance model and the regulariser would move each landmark."""
@@ -65,7 +69,7 @@ class Search:
 
     def in_shape_space(self, contours: np.ndarray) -> Found:
         """Alternate between the best positions and the shape model, from coarse to fine, on the model's slices."""
-        settings, positions = self.settings, self.heights / self.heights[-1]
+        settings, positions = self.settings, self.positions
         rows = spread_out(len(contours), len(self.boundary.fine_shape.mean), np.flatnonzero(self.drawn).tolist())
         drawn, current = self.drawn[rows], contours[rows]
         certainty = np.zeros(current.shape[:2])

@@ -84,6 +84,7 @@ PRESETS = {
         levels=4,
         iterations=5,
         finest_iterations=5,
+        smoothness=0.3,
         respace=False,
         free_step=False,
         calibration_fits=48,

@@ -26,7 +26,7 @@ from fastseg.segmentation import Case, Structure
 from fastseg.threads import budget, parallel_map
 
 STEPS_PER_RADIUS = 21  # of the learned model's finest level
-COARSEST_STEPS_PER_RADIUS = 4
+STEPS_PER_LEVEL = 9  # a tube gets one level for so many finest steps in its radius
 HELD_OUT = 4  # one case in so many calibrates the quality score
 FIRST_SHARE = 0.55  # of the network's training steps come before calibration
 LUMEN_SHARE = 0.35  # of the wall's training steps; a lumen is the easier boundary
@@ -46,7 +46,7 @@ def _result_structures(structures: Sequence[Structure], lumen: str) -> tuple[Str
 
 def _sample_steps(voxel: float, radius: float, settings: Settings) -> np.ndarray:
     finest = max(0.8 * voxel, radius / STEPS_PER_RADIUS) if settings.appearance == "learned" else voxel
-    levels = int(np.log2(radius / finest / COARSEST_STEPS_PER_RADIUS)) + 1
+    levels = round(radius / finest / STEPS_PER_LEVEL)
     return finest * 2.0 ** np.arange(np.clip(levels, 1, settings.levels))
 
 
@@ -56,7 +56,7 @@ def true_probe(case: Prepared, boundary: int, level: int, slices: int, points: i
     rows = np.rint(np.linspace(0, len(tube.slices) - 1, slices)).astype(np.int64)
     landmarks = equidistant(tube.outlines[boundary][rows], points)
     directions = normals(smooth_round(landmarks, points / 4))  # traced outlines have the voxels' steps
-    return Probe(pyramid, level, rows, landmarks, directions, np.zeros(slices, bool))
+    return Probe(pyramid, level, rows, landmarks, directions, tube.positions[rows], np.zeros(slices, bool))
 
 
 def _grey_scale(lines: np.ndarray) -> GreyScale:

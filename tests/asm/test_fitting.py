@@ -1,0 +1,168 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.asm_reference import Reference
+from fastseg import asm
+from fastseg.errors import InputError
+from fastseg.segmentation import Segment
+from fastseg.threads import budget
+from fastseg.volume import Volume
+
+
+@pytest.fixture(scope="module")
+def image(aneurysm_case):
+    return aneurysm_case.image
+
+
+@pytest.fixture(scope="module")
+def truth(aneurysm_case):
+    return aneurysm_case.labels.segment("aneurysm")
+
+
+@pytest.fixture(scope="module")
+def fit(learned, image, start):
+    return asm.fit(learned, image, start)
+
+
+def wall(fit):
+    return fit.masks.segments[0]
+
+
+def test_wall_and_lumen_are_found(fit, aneurysm_case, truth, start):
+    assert wall(fit).dice(truth) > 0.94
+    assert fit.masks.segment("lumen").dice(aneurysm_case.labels.segment("lumen")) > 0.88
+    assert not (fit.masks["lumen"].array & ~fit.masks["aneurysm"].array).any()
+    assert (fit.status, fit.reason, fit.partial) == ("ok", "", ())
+    ends = [truth.box[2].start, truth.box[2].stop - 1]
+    assert np.array_equal(fit.masks["aneurysm"].array[:, :, ends], start.array[:, :, ends])
+
+
+def test_the_paper_preset_agrees_with_its_reference(paper, image, start, truth):
+    ours = wall(asm.fit(paper, image, start))
+    assert ours.dice(truth) > 0.9
+    assert ours.dice(Reference(paper, 32).fit(image, start)) > 0.99
+
+
+def test_the_mask_is_where_the_probability_is_over_a_half(fit):
+    box, probabilities = fit.probabilities["aneurysm"]
+    assert np.array_equal(probabilities > 0.5, wall(fit).within(box))
+    assert len(np.unique(probabilities)) > 8
+
+
+@pytest.mark.parametrize("directions", [[[0, 0, -1], [1, 0, 0], [0, -1, 0]], [[0, 1, 0], [0, 0, 1], [-1, 0, 0]]])
+def test_the_order_and_direction_of_array_axes_do_not_matter(learned, image, start, fit, directions):
+    turned = asm.fit(learned, image.aligned_to(np.transpose(directions)), start.aligned_to(np.transpose(directions)))
+    assert np.array_equal(turned.masks.labels.aligned_to(np.eye(3)).array, fit.masks.labels.array)
+    assert np.allclose(turned.contours["aneurysm"], fit.contours["aneurysm"], atol=1e-2)
+
+
+def test_an_oblique_scan_is_fitted(learned, image, start, truth):
+    from scipy.spatial.transform import Rotation
+
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_euler("zx", [25, 20], degrees=True).as_matrix()
+    fit = asm.fit(learned, Volume(image.array, turn @ image.affine), Volume(start.array, turn @ start.affine))
+    assert wall(fit).dice(truth) > 0.93
+
+
+def test_threads_do_not_change_the_result(learned, image, start, fit):
+    with budget(1):
+        assert np.array_equal(asm.fit(learned, image, start).contours["aneurysm"], fit.contours["aneurysm"])
+
+
+def test_thin_slices_are_all_filled(learned, image, truth, aneurysm_case):
+    from fastseg.phantoms.aneurysm import drawn_start
+
+    def thin(volume):
+        return Volume(volume.array.repeat(4, axis=2), volume.affine @ np.diag([1, 1, 0.25, 1]))
+
+    mask = thin(aneurysm_case.labels["aneurysm"])
+    fit = asm.fit(learned, thin(image), drawn_start(mask))
+    assert wall(fit).dice(Segment.from_mask(truth.structure, mask.array)) > 0.93
+
+
+def test_missing_voxels_change_little(learned, image, start, fit):
+    holed = np.where(np.random.default_rng(0).random(image.shape) < 0.01, np.nan, image.array)
+    assert wall(asm.fit(learned, Volume(holed, image.affine), start)).dice(wall(fit)) > 0.99
+
+
+def test_clicks_dots_and_drawn_points_are_starts(learned, image, fit, truth):
+    ends = fit.contours["aneurysm"][[0, -1]]
+    clicks, dots = ends.mean(axis=1), np.zeros(image.shape, np.uint8)
+    dots[tuple(np.rint(image.grid.to_voxels(clicks)).astype(int).T)] = 1
+    shuffled = np.random.default_rng(0).permutation(ends[:, ::5].reshape(-1, 3))
+    for marks in (clicks, clicks[::-1], Volume(dots, image.affine), shuffled):
+        assert wall(asm.fit(learned, image, marks)).dice(truth) > 0.92
+
+
+@pytest.mark.parametrize("model", ["learned", "paper"])
+@pytest.mark.parametrize("kind", ["blank", "missing", "noise", "not CT", "elsewhere"])
+def test_a_scan_without_the_tube_is_never_ok(request, model, kind, image, start):
+    array = {
+        "blank": np.full(image.shape, -1000),
+        "missing": np.full(image.shape, np.nan),
+        "noise": np.random.default_rng(0).normal(0, 200, image.shape),
+        "not CT": image.array + 1024,
+        "elsewhere": np.roll(image.array, (45, 40), (0, 1)),
+    }[kind]
+    fit = asm.fit(request.getfixturevalue(model), Volume(array, image.affine), start)
+    assert fit.status != "ok"
+    assert fit.reason
+
+
+def test_a_tube_cut_by_the_scan_is_partial(learned, image, start, truth):
+    for box in (np.s_[0:96, 0:96, truth.box[2].start : 36], np.s_[truth.box[0].start + 4 : 96, 0:96, 0:36]):
+        assert "aneurysm" in asm.fit(learned, image.crop(box), start.crop(box)).partial
+
+
+def test_a_tube_that_tapers_backwards_is_turned_and_flagged(learned, image, start):
+    marks = start.array.copy()
+    last = np.flatnonzero(marks.any(axis=(0, 1)))[-1]
+    marks[:, :, last] |= np.roll(marks[:, :, last], 6, 0)
+    narrowing = replace(learned, end_radii=np.array([[20.0, 10], [18, 10], [22, 11]]))
+    fit = asm.fit(narrowing, image, Volume(marks, image.affine))
+    assert fit.status == "check"
+    assert "upside down" in fit.reason
+
+
+def test_bad_starts_are_refused_by_name(learned, image, start, truth):
+    one_slice = start.array * (np.arange(image.shape[2]) == truth.box[2].start)
+    for marks, cause in [
+        (Volume(0 * start.array, image.affine), "empty"),
+        (Volume(one_slice, image.affine), "one slice"),
+        (Volume(start.array[1:], image.affine), "another grid"),
+        (Volume(start.array, image.affine @ np.diag([2, 1, 1, 1])), "another grid"),
+        (np.zeros((1, 3)), "one slice"),
+        (np.array([[0, 0, 1.0], [9, 5, 1]]), "one slice"),
+        (np.array([[0, 0, 0], [0, 0, 900.0]]), "outside the scan"),
+        (np.full((2, 3), np.nan), "finite"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            asm.fit(learned, image, marks)
+
+
+@pytest.mark.parametrize("model", ["learned", "paper"])
+def test_corrections_pass_through_their_points_and_add_up(request, model, image, start):
+    engine = request.getfixturevalue(model)
+    fit = asm.fit(engine, image, start)
+    before = fit.contours["aneurysm"]
+    points = before[[5, 9], 0] - [0, 4, 0]
+    for point in points:
+        fit = asm.correct(engine, image, fit, point, "aneurysm")
+    after = fit.contours["aneurysm"]
+    for point, ring in zip(points, after[[5, 9]], strict=True):
+        dense = np.linspace(ring, np.roll(ring, 1, axis=0), 20)
+        assert np.linalg.norm(dense - point, axis=2).min() < 0.4
+    assert np.allclose(after[-3:], before[-3:], atol=0.2)
+
+
+def test_bad_corrections_are_refused(learned, paper, image, fit):
+    point = fit.contours["aneurysm"][4, 0]
+    with pytest.raises(InputError, match="no structure 'liver'"):
+        asm.correct(learned, image, fit, point, "liver")
+    with pytest.raises(InputError, match="beyond the ends"):
+        asm.correct(learned, image, fit, image.grid.to_patient([40, 40, 0]))
+    with pytest.raises(InputError, match="not this model's"):
+        asm.correct(paper, image, fit, point)
