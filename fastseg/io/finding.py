@@ -76,6 +76,8 @@ def _holds_dicom_image(folder: Path) -> bool:
 
             if may_be_image(path):
                 return True
+        elif format_of(path) == "dicom":  # empty or damaged
+            return True
     return False
 
 

@@ -195,3 +195,12 @@ def test_odd_headers_are_read_quietly_from_many_threads(tmp_path):
         for volume in pool.map(io.read_image, [tmp_path] * 8):
             assert_same(volume, scan())
     assert warnings.filters == filters
+
+
+def test_a_folder_of_empty_slices_is_a_case_that_fails(tmp_path):
+    series(tmp_path / "good")
+    for path in series(tmp_path / "lost").iterdir():
+        path.write_bytes(b"")
+    assert [name for name, _ in io.find_images(tmp_path)] == ["good", "lost"]
+    assert "no DICOM image" in refusal(io.read_image, tmp_path / "lost")
+    assert "7 slices) in good" in io.describe(tmp_path)

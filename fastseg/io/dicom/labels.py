@@ -63,12 +63,17 @@ def summary(path: Path) -> tuple[list[str], int]:
     with quietly():
         headers = read_headers(path)
         series = image_series(headers)
-        lines = [f"series {line}" for line in series_lines(series)]
+        places = [own[0].path.relative_to(path).parent for own in series.values()]
+        lines = [
+            f"series {line}" + (f" in {place}" if place.name else "")
+            for line, place in zip(series_lines(series), places, strict=True)
+        ]
         for header in _label_headers(headers):
             is_rtstruct = header.sop_class == uid.RTStructureSetStorage
             found = rtstruct.outlines_of(header.dataset) if is_rtstruct else seg.structures_of(header.dataset).values()
             names = listed((structure.name for structure in found), 200)
-            lines.append(f"{'RTSTRUCT' if is_rtstruct else 'SEG'} {header.path.name}: {names}")
+            file = header.path.relative_to(path) if path.is_dir() else path.name
+            lines.append(f"{'RTSTRUCT' if is_rtstruct else 'SEG'} {file}: {names}")
     return lines, len(series)
 
 
