@@ -106,13 +106,13 @@ def plot_parts(engine: AamModel) -> Figure:
     positions, arcs = aam.parts_graph(engine)
     surface = aam.mode_points(engine, 0, 0.0)
     figure = NotebookFigure(figsize=(12, 4.4), layout="constrained")
+    disc = {"boxstyle": "circle,pad=0.2", "facecolor": colour(2), "edgecolor": _INK}
     labels = ("right (mm)", "anterior (mm)", "superior (mm)")
     for axes, (plane, *_), shown in zip(figure.subplots(1, 3), PLANES, ([0, 1], [0, 2], [1, 2]), strict=True):
         axes.scatter(*surface[:, shown].T, s=4, color="#c9d1d9", linewidths=0)
         axes.plot(*positions[arcs][..., shown].T, color=_INK, linewidth=0.7)
-        axes.scatter(*positions[:, shown].T, s=150, color=colour(2), edgecolors=_INK, zorder=3)
         for number, position in enumerate(positions[:, shown], 1):
-            axes.text(*position, number, fontsize=7, ha="center", va="center")
+            axes.text(*position, f"{number:02d}", fontsize=7, ha="center", va="center", bbox=disc)
         axes.set(title=plane, xlabel=labels[shown[0]], ylabel=labels[shown[1]])
         axes.set_aspect("equal", "datalim")
         axes.invert_xaxis()

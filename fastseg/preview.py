@@ -102,5 +102,5 @@ def _focus(outlines: tuple[Outline, ...], shape: tuple[int, ...]) -> tuple[int, 
         rows = mask.sum(axis=2, dtype=np.int32)
         areas = rows.sum(axis=1), rows.sum(axis=0), mask.sum(axis=(0, 1), dtype=np.int32)
         for share, area in zip(shares, areas, strict=True):
-            share += np.sqrt(area / max(area.max(), 1))
+            share += (area / max(area.max(), 1)) ** 0.75
     return tuple(int(share.argmax()) * stride for share in shares)

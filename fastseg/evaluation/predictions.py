@@ -138,7 +138,7 @@ def _score(pair: _Pair, options: _Options) -> _Outcome:
     except InputError as error:
         if not options.forgiving:
             raise
-        return _Outcome(failed_rows(pair.name, options.names.values() or [""], str(error)))
+        return _Outcome(failed_rows(pair.name, [""], str(error)))
     predicted, problem = Segmentation(reference.grid, ()), "" if pair.predicted else "the prediction is missing"
     try:
         if pair.predicted and image:
@@ -177,4 +177,10 @@ def _rows(outcomes: Sequence[_Outcome]) -> list[Row]:
     for row in rows:
         name = aliases.get(row["structure"]) or row["structure"]
         row["structure"] = spellings.setdefault(match_key(name), name)
-    return rows
+    # A case whose reference could not be read fails for every structure.
+    names = [name for name in spellings.values() if name] or [""]
+    return [
+        row | {"structure": name}
+        for row in rows
+        for name in (names if not row["structure"] and "dice" in row else [row["structure"]])
+    ]

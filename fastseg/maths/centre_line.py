@@ -24,9 +24,7 @@ def centre_line(solid: Solid) -> Line:
     """
     used = np.flatnonzero(solid.areas > 0.02 * solid.areas.max())
     centres = solid.centroids[used]
-    slopes = np.abs(unit(np.diff(centres, axis=0)) @ solid.slice_normal)
-    full = solid.areas[used][1:] > 0.5 * np.median(solid.areas[used])
-    winding = not solid.holds(centres).all() or np.count_nonzero(slopes[full] < 0.4) > 1
+    winding = not solid.holds(centres).all() or _sideways_mm(solid, used) > solid.radius
     if winding:
         centres = _deepest_path(solid)
     else:
@@ -42,17 +40,23 @@ def centre_line(solid: Solid) -> Line:
     while len(lines) <= ROUNDS and len(lines[-1][0]) > 2:
         lines.append(_smooth_line(solid, tried[-1].centroids(), END_RADII + 0.6 * tilt))
         tried.append(_sections(solid, lines[-1]))
-    if winding:
-        return lines[-1]
     # In a sac that is about as wide as long, the line may never settle but drift, until it lies across the vessel.
-    if _drift(tried[-1]) > max(0.5 * _drift(tried[0]), 0.02 * solid.radius):
+    if not winding and _drift(tried[-1]) > max(0.5 * _drift(tried[0]), 0.02 * solid.radius):
         return lines[0]
     widths = np.array([_widest(sections) for sections in tried])
-    return lines[int(np.argmax(widths <= 1.001 * widths.min()))]
+    narrowest = np.flatnonzero(widths <= (1.1 if winding else 1.001) * widths.min())
+    return lines[narrowest[-1 if winding else 0]]
 
 
 def arc_length(points: np.ndarray) -> np.ndarray:
     return np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+
+
+def _sideways_mm(solid: Solid, used: np.ndarray) -> float:
+    """How far the centroids of full slices move at more than about 65° from the slices' normal."""
+    moves = np.diff(solid.centroids[used], axis=0)
+    full = solid.areas[used][1:] > 0.5 * np.median(solid.areas[used])
+    return float(np.linalg.norm(moves[full & (np.abs(unit(moves) @ solid.slice_normal) < 0.4)], axis=1).sum())
 
 
 def _cap(radii: np.ndarray) -> int:
@@ -60,7 +64,9 @@ def _cap(radii: np.ndarray) -> int:
     growth = np.diff(radii[: int(0.4 * len(radii))])
     if not growth.size or growth[0] < 0.6:
         return 0
-    return int(np.append(growth < 0.15, True).argmax())
+    # A cap ends where the growth does, and is no deeper than it is wide; what goes on growing is a sac.
+    past = (growth < 0.15) | (np.arange(len(growth)) > 1.5 * radii[: len(growth)])
+    return int(np.append(past, True).argmax())
 
 
 def _sections(solid: Solid, line: Line) -> Sections:

@@ -30,7 +30,7 @@ def tube_axis(segment: Segment, grid: Grid) -> int:
     # A stubby tube shows its direction by its two flat ends.
     layers = [np.moveaxis(segment.inside, axis, 0) for axis in range(3)]
     bluntness = np.array([np.sqrt(layer[0].mean() * layer[-1].mean()) for layer in layers])
-    return int(bluntness.argmax()) if bluntness.max() > 2 * bluntness[own] else own
+    return int(bluntness.argmax()) if bluntness.max() > max(2 * bluntness[own], 0.06) else own
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,7 +66,7 @@ def measure_tube(segment: Segment, grid: Grid, axis: int | None = None) -> Tube:
     length, areas = float(along[-1] + to_faces.sum()), across.areas()
     coverage = areas.mean() * length / (solid.areas.sum() * grid.voxel_ml * 1000)
     roundness = areas.sum() / (np.pi / 4 * widths @ widths + 1e-12)
-    tubular = bool(coverage > 0.75 and roundness > 0.7)
+    tubular = bool(coverage > 0.75 and roundness > 0.6)
     return Tube(axis, points, along, length, diameters(widths), diameters(in_slice), tubular)
 
 

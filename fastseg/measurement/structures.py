@@ -12,8 +12,8 @@ from fastseg import io
 from fastseg.errors import InputError
 from fastseg.maths.tube import Tube, measure_tube
 from fastseg.measurement.inputs import load_labels, names_beside
-from fastseg.measurement.matching import find_structure, partners
-from fastseg.measurement.vessel import Vessel, find_vessel, wall_structure
+from fastseg.measurement.matching import find_structure, is_unnamed, partners
+from fastseg.measurement.vessel import Vessel, find_vessel, is_thrombus, wall_structure
 from fastseg.result import Result
 from fastseg.segmentation import Segment, Segmentation, Structure
 from fastseg.text_table import text_table
@@ -51,6 +51,7 @@ class Measurements(Mapping[str, Measurement]):
 
     measurements: tuple[Measurement, ...]
     notes: tuple[str, ...] = ()
+    wall: Structure | None = None  # of a vessel: the structure that holds everything inside its outer wall
 
     def __getitem__(self, name: str) -> Measurement:
         return {one.structure.name: one for one in self.measurements}[name]
@@ -79,7 +80,13 @@ class Measurements(Mapping[str, Measurement]):
 
     def change_to(self, later: Measurements) -> list[Row]:
         """For each structure that both scans have: the later value less this one, and the volume's change in %."""
-        pairs = partners(*([one.structure for one in scan.measurements] for scan in (self, later)))
+        own, others = ([one.structure for one in scan.measurements] for scan in (self, later))
+        # One file may hold the wall whole and the other as a ring, under the same name or value.
+        wall, later_wall = self._wall_against(later), later._wall_against(self)
+        pairs = {wall: later_wall} if wall and later_wall else {}
+        pairs |= partners(
+            [one for one in own if one not in pairs], [one for one in others if one not in pairs.values()]
+        )
         if not pairs:
             raise InputError(f"the two scans share no structure: {', '.join(self)} against {', '.join(later)}")
         rows = []
@@ -91,6 +98,12 @@ class Measurements(Mapping[str, Measurement]):
             percent = 100 * change["volume_ml"] / before["volume_ml"] if before["volume_ml"] else None
             rows.append({"structure": first.name, **change, "volume_change_percent": percent})
         return rows
+
+    def _wall_against(self, other: Measurements) -> Structure | None:
+        """Beside a vessel, a lone structure is its wall, unless it is named for another part."""
+        lone = self.measurements[0].structure
+        is_wall = other.wall and len(self) == 1 and (is_unnamed(lone) or lone.name not in other)
+        return self.wall or (lone if is_wall else None)
 
     def __repr__(self) -> str:
         return measurement_table(self.rows())
@@ -123,12 +136,12 @@ def measure(
         if not labels.segments:
             raise InputError("the mask is empty")
         vessel = find_vessel(labels, scan, wall, lumen)
-        segments = _with_vessel(labels, vessel) if vessel else list(labels.segments)
-        hollow = "thrombus" if vessel and vessel.lumen else None
+        segments, whole = _with_vessel(labels, vessel) if vessel else (list(labels.segments), None)
+        # The rings round a lumen have no centre line of their own.
+        rings = [*vessel.parts, *(one for one in segments if is_thrombus(one))] if vessel and vessel.lumen else []
 
         def measure_one(segment: Segment) -> Measurement:
-            has_line = segment.voxels and io.names.match_key(segment.name) != hollow
-            tube = measure_tube(segment, labels.grid, axis) if has_line else None
+            tube = measure_tube(segment, labels.grid, axis) if segment.voxels and segment not in rings else None
             return Measurement(segment.structure, segment.voxels * labels.grid.voxel_ml, _mean(scan, segment), tube)
 
         measurements = tuple(parallel_map(measure_one, segments))
@@ -137,11 +150,11 @@ def measure(
         notes.append("there is no thrombus volume: it needs a labelled lumen, or the CT with contrast")
     if odd := [one.structure.name for one in measurements if one.tube and not one.tube.is_tubular]:
         notes.append(f"not a simple tube, so its diameters say little: {io.names.listed(odd)}")
-    return Measurements(measurements, tuple(filter(None, notes)))
+    return Measurements(measurements, tuple(filter(None, notes)), whole)
 
 
-def _with_vessel(labels: Segmentation, vessel: Vessel) -> list[Segment]:
-    """The labelled structures, with the wall made whole, and the lumen and thrombus added where they are lacking."""
+def _with_vessel(labels: Segmentation, vessel: Vessel) -> tuple[list[Segment], Structure]:
+    """The structures with the wall made whole, and the lumen and thrombus added if lacking; and which is the wall."""
     spare = max(segment.structure.value for segment in labels.segments) + 1
     wall = replace(vessel.wall, structure=wall_structure(vessel, spare))
     segments = {segment.structure: segment for segment in [*labels.segments, wall]}
@@ -152,7 +165,7 @@ def _with_vessel(labels: Segmentation, vessel: Vessel) -> list[Segment]:
         if not find_structure(segments, "thrombus"):
             thrombus = Structure("thrombus", spare + 2)
             segments[thrombus] = Segment(thrombus, wall.box, wall.inside & ~vessel.lumen.within(wall.box))
-    return list(segments.values())
+    return list(segments.values()), wall.structure
 
 
 def _mean(image: Volume | None, segment: Segment) -> float | None:

@@ -52,13 +52,13 @@ def find_vessel(
         raise InputError(f"{lumen} cannot be both the wall and the lumen")
     if len(lumens) == 1:
         others = [one for one in present if one is not lumens[0]]
-        parts = parts or [one for one in others if len(others) == 1 or _is_thrombus(one) or _holds(one, lumens[0])]
+        parts = parts or [one for one in others if len(others) == 1 or is_thrombus(one) or _holds(one, lumens[0])]
         if lumen and not parts:
             raise InputError(f"no structure holds {lumen}: name the outer wall with --wall")
         return Vessel(tuple(parts), lumens[0]) if parts else None
     if not parts and len(present) == 2 and all(is_unnamed(segment.structure) for segment in present):
         return _nested(present, masks.grid)
-    if not parts and (len(present) != 1 or image is None or _is_thrombus(present[0])):
+    if not parts and (len(present) != 1 or image is None or is_thrombus(present[0])):
         return None
     whole = Vessel(tuple(parts or present), None)
     grown = None if image is None else grow_lumen(image, whole.wall)
@@ -71,12 +71,12 @@ def wall_structure(vessel: Vessel, spare_value: int) -> Structure:
     """What to call everything inside the wall: by its label's name, unless that means something less."""
     first = vessel.parts[0]
     lumen_apart = vessel.wall.voxels > first.voxels
-    if len(vessel.parts) > 1 or (lumen_apart and (is_unnamed(first.structure) or _is_thrombus(first))):
+    if len(vessel.parts) > 1 or (lumen_apart and (is_unnamed(first.structure) or is_thrombus(first))):
         return Structure("outer wall", spare_value)
     return first.structure
 
 
-def _is_thrombus(segment: Segment) -> bool:
+def is_thrombus(segment: Segment) -> bool:
     return "thromb" in match_key(segment.name)
 
 

@@ -53,6 +53,16 @@ def test_two_variants_share_their_folds_and_are_compared(cases, tmp_path):
     assert len(list((tmp_path / "page_files").iterdir())) == 12
 
 
+def test_a_start_is_made_along_any_axis_and_across_a_gap(cases):
+    mask = cases[0].labels["aneurysm"]
+    used = np.flatnonzero(mask.array.any(axis=(0, 1)))
+    mask.array[:, :, (used[0] + used[-1]) // 2] = False
+    turned = fastseg.Volume(mask.array.transpose(2, 0, 1), mask.affine[:, [2, 0, 1, 3]])
+    start = cross_validation._start_from(fastseg.Segmentation.from_labels(turned)).array
+    np.testing.assert_array_equal(start[used[[0, -1]]], turned.array[used[[0, -1]]])
+    assert start[used[1] : used[-1]].sum() == 1
+
+
 def test_a_lost_fold_fails_its_cases(cases):
     result = run(cases, executor=Executor())
     assert [(row["status"], row["dice"]) for row in result.rows] == [("failed", 0)] * 6

@@ -7,6 +7,7 @@ import pytest
 import fastseg
 from fastseg import io
 from fastseg.cli import main
+from fastseg.phantoms.dicom import ct_slices, write_slices
 from fastseg.segmentation import Segmentation
 from fastseg.volume import Volume
 from tests.evaluation.shapes import boxes
@@ -44,6 +45,11 @@ def test_failures_are_counted_and_never_dropped(folders):
     jaw = scores.summary()[0]
     assert (jaw["structure"], jaw["cases"], jaw["failed"], jaw["dice"]) == ("jaw", 6, 5, 0.75 / 6)
     assert scores.notes == ("no reference for spare",)
+
+
+def test_an_unreadable_reference_fails_every_structure(folders):
+    (folders[1] / "missing.nii.gz").write_bytes(b"no image")
+    assert [(row["cases"], row["failed"]) for row in fastseg.evaluate(*folders).summary()] == [(6, 5)] * 2
 
 
 def test_the_command_writes_a_row_for_each_case_and_structure(folders, tmp_path, capsys):
@@ -130,3 +136,17 @@ def test_thrombus_error_and_walls_stored_as_rings():
     assert dice(fastseg.evaluate(ring, whole)) == dice(fastseg.evaluate(whole, ring)) == {"sac": 1, "lumen": 1}
     row = fastseg.evaluate(wider, ring).rows[0]
     assert (row["volume_error"], row["thrombus_volume_error"]) == pytest.approx((20 / 100, 20 / 80))
+
+
+@pytest.mark.parametrize("name", ["rtstruct", "seg"])
+def test_dicom_labels_against_a_label_map(name, tmp_path):
+    pytest.importorskip("highdicom")
+    labels = boxes(JAW, STEM, names=["jaw", "stem"])
+    write_slices(ct_slices(Volume(labels.labels.array.astype(np.int16), labels.grid.affine)), tmp_path / "series")
+    grid = io.read_image(tmp_path / "series").grid
+    (want,) = io.write_labels(io.as_segmentation(labels, grid), tmp_path / "want" / "case.dcm", format=name)
+    (got,) = io.write_labels(boxes(SHIFTED_JAW, STEM), tmp_path / "got" / "case.nii.gz")
+    for sources in ((got, want), (want, got), (got.parent, want.parent)):
+        assert dice(fastseg.evaluate(*sources)) == {"jaw": 0.75, "stem": 1}
+    assert dice(fastseg.evaluate(want, want, images=tmp_path / "series")) == {"jaw": 1, "stem": 1}
+    assert fastseg.measure(want, tmp_path / "series")["stem"].mean_intensity == 2

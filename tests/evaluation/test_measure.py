@@ -41,6 +41,13 @@ def test_wall_and_thrombus_however_they_are_labelled(labels, options, whole):
     assert result["thrombus"].volume_ml == pytest.approx(WALL_ML - LUMEN_ML, rel=0.015)
 
 
+def test_a_whole_wall_is_compared_with_a_whole_wall():
+    sources = masks(aneurysm=WALL), masks(sac=WALL, lumen=LUMEN), Volume(WALL, AFFINE), Volume(WALL * 1 + LUMEN, AFFINE)
+    *wholes, ring = map(fastseg.measure, sources)
+    for whole in wholes:
+        assert {row["volume_ml"] for row in whole.change_to(ring) + ring.change_to(whole)} == {0}
+
+
 def test_no_lumen_is_invented():
     assert list(fastseg.measure(masks(aneurysm=WALL), scan(45))) == ["aneurysm"]
     assert "contrast" in fastseg.measure(masks(aneurysm=WALL), scan(45), wall="aneurysm").notes[0]

@@ -15,13 +15,13 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const badge = (status, text = status) => html("span", { class: "badge", "data-status": status }, text ?? "");
-const heading = (column) => column.replaceAll("_", " ").replace(/ mm$/, " (mm)").replace(/ ml$/, " (mL)");
+const heading = (column) => column.replaceAll("_", " ").replace(/ mm\b/, " (mm)").replace(/ ml\b/, " (mL)");
 const stroke = (colour, dashes) => ({ fill: "none", stroke: colour, "stroke-width": 2, "stroke-dasharray": dashes });
 const swatch = (line) => svg("svg", { width: 20, height: 8 }, svg("path", { d: "M0 4H20", ...line }));
 
 function format(value, column) {
   if (typeof value !== "number") return value ?? "";
   if (column.startsWith("p_")) return value < 0.001 ? "< 0.001" : value.toFixed(3);
-  if (/_m[ml]$/.test(column)) return value.toFixed(2);
+  if (/_m[ml](_|$)/.test(column)) return value.toFixed(2);
   return /dice|jaccard|quality|error/.test(column) || !Number.isInteger(value) ? value.toFixed(3) : String(value);
 }
