@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastseg import io, store
-from fastseg.errors import InputError, ModelError
+from fastseg.errors import FastsegError, InputError, ModelError
 from fastseg.io.atomic import replacing
 from fastseg.io.names import match_key
 from fastseg.maths.checks import require
@@ -68,7 +68,7 @@ class Model:
         An ASM needs a `start`: a mask on the image's grid, (n, 3) points in RAS mm, or a file that holds either.
         """
         self.check_start(start is not None)
-        with budget(threads):
+        with _fitting(threads):
             volume = io.as_volume(image, affine)
             starts = () if start is None else (_as_start(start, volume),)
             return Result(volume, method_module(self.method).fit(self.engine, volume, *starts))
@@ -81,7 +81,7 @@ class Model:
             raise InputError("the result to correct came from another model")
         points = io.read_points(points) if isinstance(points, str | os.PathLike) else _as_points(points)
         name = None if structure is None else self.structure(structure).name
-        with budget(threads):
+        with _fitting(threads):
             fit = method_module(self.method).correct(self.engine, result.image, result.fit, points, name)
         return Result(result.image, fit)
 
@@ -177,6 +177,15 @@ def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except ModelError as error:
         raise ModelError(f"{os.fspath(path)}: {error}") from error
+
+
+@contextmanager
+def _fitting(threads: int | None) -> Iterator[None]:
+    try:
+        with budget(threads):
+            yield
+    except (np.linalg.LinAlgError, ArithmeticError) as error:
+        raise FastsegError(f"the fit broke down ({error}): the model or the scan holds absurd numbers") from error
 
 
 def _as_start(start: Any, image: Volume) -> Volume | np.ndarray:

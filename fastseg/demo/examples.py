@@ -56,6 +56,12 @@ class Example:
             temporary.write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
 
 
-ANEURYSM = Example("aneurysm", "asm", aneurysm, {"lumen": "lumen"}, {"steps": 10, "calibration_fits": 8})
+ANEURYSM = Example(
+    "aneurysm",
+    "asm",
+    aneurysm,
+    {"lumen": "lumen"},
+    {"steps": 10, "calibration_fits": 8, "iterations": 1, "finest_iterations": 1},
+)
 HEAD = Example("head", "aam", head, {}, {"network_steps": 10, "calibration_fits": 8, "frame_voxels": 5000})
 EXAMPLES = (ANEURYSM, HEAD)
