@@ -21,7 +21,7 @@ def paired_tests(rows: Sequence[Row], first: str, second: str) -> list[Row]:
     for row in scored:
         if row["variant"] == first and (row["case"], row["structure"]) in others:
             gain = row["dice"] - others[row["case"], row["structure"]]
-            gains[row["structure"]][row.get("group") or row["case"]].append(gain)
+            gains[row["structure"]][row["group" if "group" in row else "case"]].append(gain)
     return [
         {"structure": structure, "comparison": f"{first} less {second}"}
         | _tests(np.array([np.mean(group) for group in groups.values()]))

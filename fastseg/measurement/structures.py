@@ -29,7 +29,7 @@ class Measurement:
     structure: Structure
     volume_ml: float
     mean_intensity: float | None  # None without an image
-    tube: Tube | None  # None for an empty mask, and for thrombus
+    tube: Tube | None  # None for an empty or scattered mask, and for a ring round a lumen
 
     def row(self) -> Row:
         row: Row = {
@@ -142,6 +142,7 @@ def measure(
 
         def measure_one(segment: Segment) -> Measurement:
             tube = measure_tube(segment, labels.grid, axis) if segment.voxels and segment not in rings else None
+            tube = tube if tube and tube.perpendicular.largest_mm else None  # no line runs through scattered pieces
             return Measurement(segment.structure, segment.voxels * labels.grid.voxel_ml, _mean(scan, segment), tube)
 
         measurements = tuple(parallel_map(measure_one, segments))
