@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,26 @@ def seconds(work: Callable[[], object], repeats: int = 5, *, warm: bool = True) 
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def growth(small: Callable[[], object], large: Callable[[], object]) -> dict:
+    """The ratios of time and of peak memory between two jobs."""
+    peaks = []
+    for work in (small, large):
+        tracemalloc.start()
+        work()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    return {"time": seconds(large, 1, warm=False) / seconds(small, 3, warm=False), "memory": peaks[1] / peaks[0]}
+
+
+def flag_counts(dice: np.ndarray, flagged: np.ndarray) -> dict:
+    """How many poor results, and how many good ones, had a status other than "ok"."""
+    return {
+        "results": len(dice),
+        "from_0.2_to_0.6": int(np.sum((dice > 0.2) & (dice < 0.6))),
+        "under_0.6": int(np.sum(dice < 0.6)),
+        "under_0.6_flagged": int(np.sum(flagged[dice < 0.6])),
+        "over_0.8": int(np.sum(dice > 0.8)),
+        "over_0.8_flagged": int(np.sum(flagged[dice > 0.8])),
+    }

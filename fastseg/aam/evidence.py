@@ -11,13 +11,14 @@ from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.fit import Status
 from fastseg.maths.checks import require
+from fastseg.maths.modality import looks_like_ct
 from fastseg.maths.quality import Calibration, judge
 from fastseg.maths.resampling import sample
 from fastseg.volume import Grid, Volume
 
 MEASURES = 5
-UNLIKE = 0.72  # shares of the usual global correlation
-FOREIGN = 0.55
+UNLIKE = 0.8  # shares of the usual global correlation
+FOREIGN = 0.6
 
 
 class Evidence(NamedTuple):
@@ -48,18 +49,24 @@ def gather(local: LocalModel, index: int, location: Location, logits: Volume | N
 class Trust:
     calibrations: tuple[Calibration, ...]  # one for each structure
     usual_correlation: float  # of the global model, on cases that it had not seen
+    low_correlation: float  # which few of those cases fell below
     hounsfield: bool  # whether the training scans looked like CT
 
-    def verdict(self, quality: dict[str, float], correlation: float, hounsfield: bool) -> tuple[Status, str]:
-        if hounsfield != self.hounsfield:
-            found, wanted = ("CT", "MR") if hounsfield else ("not in Hounsfield units", "CT")
-            return "failed", f"the scan is {found}, and the model was trained on {wanted}"
+    def objection(self, image: Volume, overview: Volume) -> str:
+        """Why no fit to this scan can be right, if so."""
+        if np.ptp(overview.array) < 1e-3:
+            return "the scan is blank"
+        if looks_like_ct(image) == self.hounsfield:
+            return ""
+        found, wanted = ("not in Hounsfield units", "CT") if self.hounsfield else ("CT", "another modality")
+        return f"the scan is {found}, and the model was trained on {wanted}"
+
+    def verdict(self, quality: dict[str, float], correlation: float) -> tuple[Status, str]:
         status, reason = judge(quality)
         if correlation < UNLIKE * self.usual_correlation:
             status = "failed" if status == "failed" or correlation < FOREIGN * self.usual_correlation else "check"
-            reason = (
-                f"the scan is unlike the training scans (match {correlation:.2f}, usually {self.usual_correlation:.2f})"
-            )
+            match = f"{correlation:.2f}, usually {self.usual_correlation:.2f}"
+            reason = f"the scan is unlike the training scans (its match is {match})"
         return status, reason
 
     def check(self) -> None:

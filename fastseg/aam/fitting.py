@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from fastseg.aam.model import AamModel
 from fastseg.aam.regressors import Regressors
 from fastseg.aam.scan import Scan
 from fastseg.fit import Fit
-from fastseg.maths.modality import looks_like_ct
 from fastseg.progress import Stopwatch
 from fastseg.segmentation import Segment, Segmentation
 from fastseg.threads import parallel_map
@@ -30,7 +28,7 @@ class Trace(NamedTuple):
 
     location: Location
     logits: list[Volume | None]  # for each structure, on its working grid
-    hounsfield: bool
+    objection: str  # why the fit fails, whatever its quality
     pins: tuple[np.ndarray, ...]  # for each structure, the points that corrections have given so far
 
 
@@ -54,15 +52,14 @@ def fit(model: AamModel, image: Volume) -> Fit:
     scan = Scan.of(image, locator.tone.ct)
     overview = scan.overview(locator.overview_mm)
     location = locator.locate(scan, overview, model.settings, watch)
-    blank = np.ptp(overview.array) < 1e-3
-    logits: list[Volume | None] = [None] * len(model.structures)
-    if not blank:
-        logits = draw_boundaries(locator, model.regressors, model.correctors, scan, location)
+    objection = model.trust.objection(image, overview)
+    doubtful = not objection and location.correlation < model.trust.low_correlation
+    if doubtful and locator.prefers_upside_down(overview, location, model.settings):
+        objection = "the scan fits better upside down: check the orientation in its header"
+    watch.lap("checks")
+    logits = draw_boundaries(locator, model.regressors, model.correctors, scan, location)
     watch.lap("regressors" if model.regressors else "corrector")
-    result = conclude(
-        model, image, Trace(location, logits, looks_like_ct(image), (np.zeros((0, 3)),) * len(logits)), watch
-    )
-    return replace(result, status="failed", reason="the scan is blank") if blank else result
+    return conclude(model, image, Trace(location, logits, objection, (np.zeros((0, 3)),) * len(logits)), watch)
 
 
 def _touches_edge(segment: Segment, shape: tuple[int, ...]) -> bool:
@@ -85,12 +82,12 @@ def conclude(model: AamModel, image: Volume, trace: Trace, watch: Stopwatch) -> 
         if in_scan < 0.9 or (segment.voxels and _touches_edge(segment, grid.shape)):
             partial.append(segment.name)
         quality[segment.name] = model.trust.calibrations[k].expected_dice(measures) if segment.voxels else 0.0
-    status, reason = model.trust.verdict(quality, location.correlation, trace.hounsfield)
+    status, reason = model.trust.verdict(quality, location.correlation)
     watch.lap("masks")
     return Fit(
         Segmentation(grid, tuple(segments)),
-        status,
-        reason,
+        "failed" if trace.objection else status,
+        trace.objection or reason,
         quality,
         {structure.name: part for structure, part in zip(model.structures, probabilities, strict=True)},
         tuple(absent),

@@ -11,8 +11,8 @@ from fastseg.aam.appearance import Appearance, State
 from fastseg.aam.detectors import Candidates, overview_plane
 from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.aam.parts import Parts
-from fastseg.aam.scan import Scan, Tone
-from fastseg.aam.search import search
+from fastseg.aam.scan import Scan, Tone, upright
+from fastseg.aam.search import Match, search
 from fastseg.aam.settings import Settings
 from fastseg.maths.checks import require, require_indices
 from fastseg.maths.procrustes import Similarity
@@ -20,13 +20,16 @@ from fastseg.progress import Stopwatch
 from fastseg.threads import parallel_map
 from fastseg.volume import Volume
 
+UPSIDE_DOWN = ((1, 1, -1), (-1, 1, -1), (1, -1, -1))  # reflected, or turned about either level axis
+CLEARLY_BETTER = 1.1
+
 
 class Location(NamedTuple):
     candidates: Candidates
     start: State  # from the parts
     state: State  # after the global search
     correlation: float
-    seen: float  # the share of the global model's samples that lie in the scan
+    explained: float
     fits: list[LocalFit]
 
     @property
@@ -45,18 +48,32 @@ class Locator:
     def locate(self, scan: Scan, overview: Volume, settings: Settings, watch: Stopwatch) -> Location:
         plane = overview_plane(overview, self.tone, self.overview_mm)
         watch.lap("overview")
+        candidates, start, match = self._search(plane, settings, watch)
+        nodes = self.whole.nodes(match.state)
+        fits = parallel_map(
+            lambda local: local.fit(scan, self.tone, self.whole.mesh, nodes, settings.iterations), self.locals
+        )
+        watch.lap("local AAMs")
+        return Location(candidates, start, match.state, match.correlation, match.explained, fits)
+
+    def prefers_upside_down(self, overview: Volume, location: Location, settings: Settings) -> bool:
+        """Whether the global model fits clearly better with the scan's head and feet exchanged."""
+        plane = overview_plane(overview, self.tone, self.overview_mm)
+        for signs in UPSIDE_DOWN:
+            turned = upright(Volume(plane.array, np.diag([*signs, 1]) @ plane.affine))
+            *_, match = self._search(Volume(np.ascontiguousarray(turned.array), turned.affine), settings, Stopwatch())
+            if match.correlation > location.correlation and match.explained > CLEARLY_BETTER * location.explained:
+                return True
+        return False
+
+    def _search(self, plane: Volume, settings: Settings, watch: Stopwatch) -> tuple[Candidates, State, Match]:
         candidates = self.parts.candidates(plane, self.overview_mm, settings.candidates)
         watch.lap("parts")
         starts = self.parts.starts(candidates, self.whole, self.overview_mm, settings.starts) or [self._centred(plane)]
         watch.lap("geometry")
         match = search(self.whole, plane, starts, settings.iterations)
-        nodes = self.whole.nodes(match.state)
         watch.lap("global AAM")
-        fits = parallel_map(
-            lambda local: local.fit(scan, self.tone, self.whole.mesh, nodes, settings.iterations), self.locals
-        )
-        watch.lap("local AAMs")
-        return Location(candidates, starts[0], match.state, match.correlation, float(match.seen.mean()), fits)
+        return candidates, starts[0], match
 
     def _centred(self, plane: Volume) -> State:
         """The start when no part is found."""

@@ -88,19 +88,24 @@ def _local(data: TrainingSet, index: int, whole: Registration, settings: Setting
     return LocalModel(appearance, anchors, spacing, probability, distance.array), correspondence
 
 
+def register_all(data: TrainingSet, settings: Settings) -> Registration:
+    """The registration of all structures together."""
+    return register(
+        data.subjects,
+        range(len(data.sizes.local_margins)),
+        align_centroids(data.subjects),
+        margin=data.sizes.global_margin,
+        spacing=np.full(3, GLOBAL_REGISTRATION_STEP * data.sizes.overview),
+        tone=data.tone,
+        stiffness=settings.stiffness,
+    )
+
+
 def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[Correspondence]]:
     """The locator, and the correspondences from which it can be built again on fewer subjects."""
     subjects, sizes = data.subjects, data.sizes
     structures = range(len(sizes.local_margins))
-    registration = register(
-        subjects,
-        structures,
-        align_centroids(subjects),
-        margin=sizes.global_margin,
-        spacing=np.full(3, GLOBAL_REGISTRATION_STEP * sizes.overview),
-        tone=data.tone,
-        stiffness=settings.stiffness,
-    )
+    registration = register_all(data, settings)
     planes = parallel_map(lambda subject: overview_plane(subject.overview, data.tone, sizes.overview), subjects)
     textures = [
         sample_textures(planes, registration, None, blur * sizes.overview, step * sizes.overview, most)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastseg.errors import InputError
 from fastseg.maths.checks import require, require_array
 from fastseg.maths.modality import AIR_HU, sparse_values
 from fastseg.maths.resampling import resampling_matrix, sample_grid, separable, smooth
@@ -93,7 +94,7 @@ class Scan:
         if not exact:
             ratios = np.where((ratios > NATIVE_RATIOS[0]) & (ratios < NATIVE_RATIOS[1]), 1.0, ratios)
         counts = np.maximum(np.rint(crop.shape / ratios), 1).astype(int)
-        require(np.prod(counts, dtype=float) <= LARGEST_REGION, "a region is far larger than any it was trained on")
+        _refuse_if_vast(counts, spacing)
         firsts = (np.array(crop.shape) - 1 - (counts - 1) * ratios) / 2
         strides = np.maximum(ratios // TAPS, 1).astype(int)
         values = self._values(crop.array[tuple(slice(None, None, stride) for stride in strides)])
@@ -110,6 +111,12 @@ class Scan:
     def overview(self, spacing: float) -> Volume:
         """The whole scan in cubic voxels."""
         return self.region(tuple(slice(0, size) for size in self.volume.shape), np.full(3, spacing), exact=True)
+
+
+def _refuse_if_vast(counts: np.ndarray | tuple[int, ...], spacing: np.ndarray | float) -> None:
+    if np.prod(counts, dtype=float) > LARGEST_REGION:
+        size = " × ".join(f"{length:.0f}" for length in np.multiply(counts, spacing))
+        raise InputError(f"the scan spans {size} mm, too much for this model to search: is its voxel size right?")
 
 
 def _fill_missing(values: np.ndarray, background: float) -> np.ndarray:
@@ -134,7 +141,7 @@ def squared_up(plane: Volume, spacing: float) -> Volume:
         return plane
     ends = plane.grid.to_patient(corners(np.zeros(3), np.array(plane.shape) - 1))
     shape = tuple(int(size) for size in np.ptp(ends, axis=0) // spacing + 1)
-    require(np.prod(shape, dtype=float) <= LARGEST_REGION, "a region is far larger than any it was trained on")
+    _refuse_if_vast(shape, spacing)
     grid = Grid(shape, np.diag([spacing, spacing, spacing, 1.0]))
     grid.affine[:3, 3] = ends.min(axis=0)
     return Volume(sample_grid(plane, grid.affine, shape, 0), grid.affine)

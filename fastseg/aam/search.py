@@ -12,11 +12,11 @@ from fastseg.maths.procrustes import Similarity
 from fastseg.maths.resampling import blurred, sample
 from fastseg.volume import Volume
 
-PRIOR_WEIGHT = 1e-3  # of one parameter at one deviation, against the mean squared residual
+PRIOR_WEIGHT = 2e-3  # of one parameter at one deviation, against the mean squared residual
 SCALE_DEVIATION = 0.07
 TURN_DAMPING = 0.15  # radians
 OUTLIER = 1.2  # residuals beyond this pull no harder
-SETTLED = 2e-3
+SETTLED = 1e-2
 FEWEST_SEEN = 0.04  # with a smaller share of the samples in the scan, the state stays as it is
 
 

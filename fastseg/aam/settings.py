@@ -37,7 +37,7 @@ class Settings:
     modes: int = 60  # the most in an appearance model
     iterations: int = 10  # the most at each level of a search
     last_stage: str = "network"
-    ridge: float = 0.3  # of the regressors, relative to the variance of their inputs
+    ridge: float = 0.1  # of the regressors, relative to the variance of their inputs
     folds: int = 4  # for the out-of-sample fits
     network_voxels: int = 200_000  # the most that the network sees for one structure
     network_steps: int = 2400

@@ -119,9 +119,11 @@ def train(cases: Sequence[Case], structures: Sequence[Structure], settings: Sett
     ]
     rows = parallel_map(partial(_calibration_fit, regressors, correctors, settings), jobs)
     tables = [np.array([row for row in column if row is not None]) for column in zip(*rows, strict=True)]
+    low, usual = np.quantile([location.correlation for location in locations], [0.05, 0.5]).tolist()
     trust = Trust(
         tuple(calibrate(table[:, :-1], table[:, -1]) for table in tables),
-        float(np.median([location.correlation for location in locations])),
+        usual,
+        min(low, 0.95 * usual),
         data.hounsfield,
     )
     modality = "ct" if data.tone.ct else "mr"

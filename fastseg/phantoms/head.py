@@ -75,7 +75,7 @@ def head(seed: int, *, extras: bool = False, spacing: float = 4.0) -> Case:
         "parotid_left": space.ball((-46, -14, -24), (10, 14, 19)),
         "parotid_right": space.ball((46, -14, -24), (10, 14, 19)),
     }
-    parts["midbrain"] = np.maximum(parts["brainstem"] - 3, 20 - space.z)
+    parts["midbrain"] = np.maximum(parts["brainstem"], 16 - space.z)
     spine = np.maximum(space.column(19, -12, -500), 4 * np.cos(space.z / 3.2) - 2.5)
     arch = np.abs(np.hypot(space.x / 0.6, space.y - 15) - 56) - 5
     teeth = np.maximum.reduce([arch, np.abs(space.z + 27) - 7, 40 - space.y])

@@ -1,0 +1,87 @@
+"""Run the benchmarks, write their figures as JSON, draw the chart, and compare with an earlier run."""
+
+import argparse
+import json
+import platform
+import sys
+import tempfile
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.chart import draw_chart
+from benchmarks.harness import Context
+from fastseg.threads import available_cores
+
+SUITE = (
+    "asm_accuracy", "asm_paper", "asm_robustness", "asm_speed",
+    "aam_accuracy", "aam_crossval", "aam_robustness", "aam_speed",
+    "files", "metrics", "report", "batch", "startup", "packaging",
+)  # fmt: skip
+NOTABLE_CHANGE = 0.1
+NOTABLE_DICE = 0.002
+
+
+def flattened(figures, path=""):
+    """Each number, under its path of keys."""
+    if isinstance(figures, dict):
+        return {
+            name: value for key, part in figures.items() for name, value in flattened(part, f"{path}/{key}").items()
+        }
+    return {path: figures} if isinstance(figures, int | float) else {}
+
+
+def changes(earlier, now):
+    """A line for each figure of both runs that moved by a tenth or, if it is a Dice, by more than 0.002."""
+    old, new = flattened(earlier), flattened(now)
+    return [
+        f"{path}: {old[path]:.4g} -> {value:.4g}"
+        for path, value in new.items()
+        if path in old
+        and abs(value - old[path]) > (NOTABLE_DICE if "dice" in path else NOTABLE_CHANGE * abs(old[path]))
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"which to run (default: all): {', '.join(SUITE)}")
+    parser.add_argument("--data", type=Path, help="the folder of real data sets; without it, a quick run on phantoms")
+    parser.add_argument("--peer", help="the multi-atlas command, which is called with DATASET IMAGES OUT")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("build/benchmarks.json"), help="figures are added to it"
+    )
+    parser.add_argument("--compare", type=Path, metavar="JSON", help="an earlier run")
+    parser.add_argument("--chart", type=Path, metavar="PNG", help="default: beside the output")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep trained models here, and use those that are")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(SUITE):
+        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    earlier = json.loads(arguments.compare.read_text()) if arguments.compare else None
+    output, mode = arguments.output, "full" if arguments.data else "quick"
+    figures = json.loads(output.read_text()) if output.exists() else {}
+    if figures.get("setting", {}).get("mode", mode) != mode:
+        parser.error(f"{output} holds a run in another mode: choose another file")
+    figures["setting"] = {
+        "mode": mode,
+        "machine": f"{platform.machine()}, {available_cores()} cores, Python {platform.python_version()}",
+        "versions": {name: version(name) for name in ("fastseg", "numba", "numpy")},
+    }
+    with tempfile.TemporaryDirectory() as temporary:
+        context = Context(
+            (arguments.keep or Path(temporary)).resolve(), arguments.data and arguments.data.resolve(), arguments.peer
+        )
+        for folder in (context.scratch, output.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        for name in arguments.names or SUITE:
+            print(name, file=sys.stderr)
+            figures[name] = import_module(f"benchmarks.{name}").run(context)
+            output.write_text(json.dumps(figures, indent=1, default=float) + "\n")
+    figures = json.loads(output.read_text())
+    draw_chart(figures, arguments.chart or output.with_suffix(".png"))
+    print(f"Figures are in {output}")
+    if earlier is not None:
+        print("\n".join(changes(earlier, figures)) or "No figure changed notably.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Data sets, cached models and scores for the AAM benchmarks."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import fastseg
+from fastseg import aam
+from fastseg.demo.examples import HEAD, TEST_SEEDS, TRAINING_SEEDS
+from fastseg.segmentation import Case
+
+
+def data_sets(context):
+    """Folders by name, a head CT first."""
+    if not context.quick:
+        return {name: context.data / name for name in ("headneck", "hippocampus")}
+    folder = context.scratch / "synthetic-heads"
+    if not folder.exists():
+        HEAD.write(folder, HEAD.cases(TRAINING_SEEDS), HEAD.cases(TEST_SEEDS))
+    return {folder.name: folder}
+
+
+def read_cases(folder, split="Ts"):
+    names = {structure.value: structure.name for structure in fastseg.read_dataset(folder, cases=4).structures}
+    return [
+        Case(
+            path.name, fastseg.read_image(path), fastseg.read_labels(folder / f"labels{split}" / path.name, None, names)
+        )
+        for path in sorted((folder / f"images{split}").glob("*.nii.gz"))
+    ]
+
+
+def timed_process(*arguments):
+    """Run Python to its end; give the wall time and the peak memory."""
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, process.args)
+    return {"seconds": time.perf_counter() - began, "peak_mb": usage.ru_maxrss / 1024}
+
+
+def model_path(context, folder, preset, cases=None):
+    """Train through the command line, once; what that cost is kept beside the model."""
+    path = context.scratch / f"{folder.name}-{preset}{f'-{cases}' if cases else ''}.h5"
+    if not path.exists():
+        options = ["--preset", preset, *(["--cases", cases] if cases else [])]
+        if context.quick:
+            options += ["--set", *(f"{key}={value}" for key, value in aam.SMALL.items())]
+        cost = timed_process("-m", "fastseg", "train", "aam", folder, "-o", path, *options)
+        path.with_suffix(".json").write_text(json.dumps(cost | {"model_mb": path.stat().st_size / 2**20}))
+    return path
+
+
+def trained(context, folder, preset="default", cases=None):
+    return fastseg.load(model_path(context, folder, preset, cases))
+
+
+def dice_of(masks, case):
+    """For each structure of the model; NaN for one that the case lacks."""
+    true = {segment.name: segment for segment in case.labels.segments if segment.voxels}
+    return [found.dice(true[found.name]) if found.name in true else np.nan for found in masks.segments]
+
+
+def by_structure(model, values):
+    return {structure.name: float(value) for structure, value in zip(model.structures, values, strict=True)}
+
+
+def mean_dice(model, cases):
+    return by_structure(model, np.nanmean([dice_of(model.segment(case.image).masks, case) for case in cases], axis=0))

@@ -1,0 +1,26 @@
+"""The AAM's accuracy by three-fold cross-validation on the training scans."""
+
+import numpy as np
+
+import fastseg
+from benchmarks.aam_common import by_structure, data_sets, dice_of
+from fastseg import aam
+
+FOLDS = 3
+
+
+def _cross_validated(context, folder, preset):
+    """Folds are runs of cases, so that neighbours by name, which may be one person, mostly stay together."""
+    dataset, rows = fastseg.read_dataset(folder), []
+    for held in np.array_split(np.arange(len(dataset)), FOLDS):
+        rest = dataset.subset(np.setdiff1d(np.arange(len(dataset)), held).tolist())
+        model = fastseg.train("aam", rest, preset=preset, settings=aam.SMALL if context.quick else None)
+        rows += [dice_of(model.segment(case.image).masks, case) for case in dataset.subset(held.tolist())]
+    return {"dice": by_structure(model, np.mean(rows, axis=0)), "worst_dice": by_structure(model, np.min(rows, axis=0))}
+
+
+def run(context):
+    return {
+        name: {preset: _cross_validated(context, folder, preset) for preset in aam.PRESETS}
+        for name, folder in data_sets(context).items()
+    }
