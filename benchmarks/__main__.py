@@ -16,7 +16,7 @@ from fastseg.threads import available_cores
 SUITE = (
     "asm_accuracy", "asm_paper", "asm_robustness", "asm_speed",
     "aam_accuracy", "aam_crossval", "aam_robustness", "aam_speed",
-    "files", "metrics", "report", "batch", "startup", "packaging",
+    "files", "metrics", "report", "batch", "startup",
 )  # fmt: skip
 NOTABLE_CHANGE = 0.1
 NOTABLE_DICE = 0.002

@@ -80,7 +80,7 @@ def _surface(mask):
 
 
 def _corrections(model, cases):
-    """Each point is put on the true boundary where the last result is furthest from it, or nearest to its worst bulge."""
+    """Each point is put on the true boundary at the last result's worst gap or bulge."""
     dice, shares = [], []
     for case in cases:
         first = model.segment(case.image)

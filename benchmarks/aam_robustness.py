@@ -137,7 +137,7 @@ def _changes(model, random):
 
 
 def _spoilt(case, random):
-    """Copies spoilt in ways that calibration does not use: ghosts, drop-outs, shuffled slices, wrong sizes and so on."""
+    """Copies spoilt in ways that calibration does not use: ghosts, drop-outs, shuffled slices, wrong sizes."""
     array, affine = case.image.array, case.image.affine
     size = np.ptp(np.argwhere(case.labels.labels.array), axis=0)
     yield with_array(case, array / 2 + np.roll(array, (size * random.uniform(-0.3, 0.3, 3)).astype(int), (0, 1, 2)) / 2)

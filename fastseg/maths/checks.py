@@ -4,6 +4,8 @@ import numpy as np
 
 from fastseg.errors import ModelError
 
+LARGEST = 1e12  # products of larger numbers overflow float32
+
 
 def require(condition: object, what: str) -> None:
     """Refuse a model of which `what` is not as it must be."""
@@ -12,9 +14,9 @@ def require(condition: object, what: str) -> None:
 
 
 def require_array(array: np.ndarray, shape: tuple[int | None, ...], dtype: type, what: str) -> None:
-    """Require a finite array of this type and shape; None stands for any length."""
+    """Require an array of this type and shape, of sane values; None stands for any length."""
     fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
-    require(fits and array.dtype == dtype and np.isfinite(array).all(), what)
+    require(fits and array.dtype == dtype and (np.abs(array) < LARGEST).all(), what)
 
 
 def require_indices(array: np.ndarray, shape: tuple[int | None, ...], limit: int, what: str) -> None:
