@@ -15,6 +15,7 @@ from benchmarks.asm_common import (
     ventricle_model,
     ventricles,
 )
+from benchmarks.harness import flag_counts
 from fastseg import asm
 from fastseg.asm.contours import equidistant, normals, outline_of
 from fastseg.io import read_image
@@ -91,14 +92,13 @@ def _corrections(model, trials):
 
 
 def _spoilt(model, trial, random):
-    """Copies spoilt in ways that calibration does not use: blur, warps, lost signal, ghosts and wrong-sized starts."""
+    """Spoilt in ways that calibration does not use: blur, saturation, lost signal, ghosts, dead voxels, wide starts."""
     array, spacing = trial.case.image.array, trial.case.image.spacing
     radius, outlines = model.radius / spacing[0], _outlines(trial)
     ends, middles = outlines[[0, -1]], outlines[[0, -1]].mean(axis=1, keepdims=True)
     clicked, centre = trial._replace(start=middles[:, 0]), [(part.start + part.stop) // 2 for part in trial.truth.box]
     yield clicked.with_image(ndimage.uniform_filter(array, (*[int(random.uniform(0.3, 3) * radius)] * 2, 1)))
-    sway = random.uniform(0.6, 2) * radius * np.sin(np.linspace(0, np.pi, array.shape[2]))
-    yield trial.with_image(np.dstack([np.roll(array[..., k], int(shift), 0) for k, shift in enumerate(sway)]))
+    yield clicked.with_image(np.minimum(array, np.quantile(array[trial.truth.box], random.uniform(0.05, 0.5))))
     lost = array.copy()
     lost[int(centre[0] - random.uniform(-0.3, 1) * radius) :] = array.min()
     yield clicked.with_image(lost)
@@ -111,15 +111,7 @@ def _flagging(model, trials, random):
     fits = [(copy.fit(model), trial) for trial in trials for copy in (trial, *_spoilt(model, trial, random))]
     dice = np.array([fit.masks.segments[0].dice(trial.truth) for fit, trial in fits])
     flagged = np.array([fit.status != "ok" for fit, _ in fits])
-    return {
-        "results": len(fits),
-        "from_0.2_to_0.6": int(np.sum((dice > 0.2) & (dice < 0.6))),
-        "under_0.6": int(np.sum(dice < 0.6)),
-        "under_0.6_flagged": int(np.sum(flagged[dice < 0.6])),
-        "over_0.8": int(np.sum(dice > 0.8)),
-        "over_0.8_flagged": int(np.sum(flagged[dice > 0.8])),
-        "unspoilt_flagged": int(flagged[:: len(fits) // len(trials)].sum()),
-    }
+    return flag_counts(dice, flagged) | {"unspoilt_flagged": int(flagged[:: len(fits) // len(trials)].sum())}
 
 
 def _foreign(model, trials, others, random):

@@ -1,7 +1,6 @@
 """The ASM's speed at the paper's size: kernels, stages, peers, threads and growth."""
 
 import time
-import tracemalloc
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +10,7 @@ from scipy import ndimage, spatial
 
 from benchmarks.asm_common import TRAINING_SEEDS, Trial, phantom_model, phantom_trial, phantoms, settings_for
 from benchmarks.asm_reference import Reference
-from benchmarks.harness import seconds
+from benchmarks.harness import growth, seconds
 from fastseg import asm
 from fastseg.asm.contours import normals, outline_of, subdivide
 from fastseg.asm.pyramid import build_pyramid
@@ -83,17 +82,6 @@ def _fit(model, trials, reference_seconds):
     return result | {"times_reference": reference_seconds / result["seconds"], "stage_shares": shares}
 
 
-def _growth(small, large):
-    """The ratios of time and of peak memory between two jobs."""
-    peaks = []
-    for work in (small, large):
-        tracemalloc.start()
-        work()
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    return {"time": seconds(large, 1, warm=False) / seconds(small, 3, warm=False), "memory": peaks[1] / peaks[0]}
-
-
 def _ten_times_finer(trial):
     def finer(volume):
         zoom = np.array([10**0.5, 10**0.5, 1])
@@ -107,11 +95,11 @@ def _ten_times_finer(trial):
 def _growths(context, model):
     trial = phantoms(context, range(1))[0]
     cases = [trial.case for trial in phantoms(context, TRAINING_SEEDS[:4])]
-    results = {"voxels": _growth(partial(trial.fit, model), partial(_ten_times_finer(trial).fit, model))}
+    results = {"voxels": growth(partial(trial.fit, model), partial(_ten_times_finer(trial).fit, model))}
     for preset in asm.PRESETS:
         settings = settings_for(context, preset, steps=50, calibration_fits=0)
         train = partial(asm.train, structures=[WALL], settings=settings, seed=0)
-        results[f"training_cases_{preset}"] = _growth(partial(train, cases), partial(train, cases * 10))
+        results[f"training_cases_{preset}"] = growth(partial(train, cases), partial(train, cases * 10))
     return results
 
 

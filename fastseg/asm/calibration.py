@@ -1,4 +1,4 @@
-"""Calibrating the quality score on fits to held-out cases, as they are and spoilt in several ways."""
+"""What training learns from whole fits: the quality score's calibration, and the network's bias."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from fastseg.asm.contours import centres
+from fastseg.asm.contours import centres, radii
 from fastseg.asm.examples import Tube
 from fastseg.asm.fitting import find_boundaries
-from fastseg.asm.model import AsmModel
+from fastseg.asm.learned_appearance import NEAR
+from fastseg.asm.model import NO_FLOOR, AsmModel
 from fastseg.asm.start import Start
 from fastseg.maths.quality import Calibration, calibrate
 from fastseg.progress import Stopwatch
@@ -19,7 +20,10 @@ from fastseg.threads import parallel_map
 from fastseg.volume import Volume
 
 TRIALS = ("clean", "clicks", "moved start", "moved clicks", "noise", "moved slices")
-FLOOR_SHARES = np.array([0.6, 0, 0.4, 0])  # of the usual evidence; zero sets no floor
+BIAS_FITS = 24
+BIAS_GAIN = 1.3  # iterating multiplies a bias by about this
+FLOOR_MARGINS = np.array([0, 0, 0.2, 0.055, 0])  # a floor is at least this far under the usual evidence
+FLOOR_SHARES = np.array([0.45, 0, 0.45, 3.5, 0])  # of the usual evidence; zero sets no floor
 
 
 def _spoilt_start(tube: Tube, trial: str, radius: float, random: np.random.Generator) -> Start:
@@ -32,7 +36,7 @@ def _spoilt_start(tube: Tube, trial: str, radius: float, random: np.random.Gener
         array = np.dstack([np.roll(array[:, :, k], shift, (0, 1)) for k, shift in enumerate(shifts.astype(int))])
     elif trial in ("moved start", "moved clicks"):
         angle = random.uniform(0, 2 * np.pi)
-        wall = wall + (0.5 + 2 * strength) * radius * np.array([np.cos(angle), np.sin(angle)])
+        wall = wall + (0.3 + 1.3 * strength) * radius * np.array([np.cos(angle), np.sin(angle)])
     frame = replace(frame, view=Volume(array, frame.view.affine))
     if trial in ("clicks", "moved clicks"):
         return Start(frame, {}, {slices[end]: centres(wall[end])[0] for end in (0, -1)})
@@ -49,7 +53,7 @@ def _trial(model: AsmModel, tubes: Sequence[Tube], seed: int, number: int) -> li
     rows = []
     for boundary, measures in enumerate(state.evidence):
         mask, truth = state.mask(boundary, box), tube.frame.fill(tube.outlines[boundary], box)
-        total = np.count_nonzero(mask) + np.count_nonzero(truth)
+        total = int(np.count_nonzero(mask) + np.count_nonzero(truth))
         rows.append(np.append(measures, 2 * np.count_nonzero(mask & truth) / max(total, 1)))
     return rows
 
@@ -60,6 +64,27 @@ def calibrate_on(model: AsmModel, tubes: Sequence[Tube], seed: int) -> list[tupl
     results = []
     for rows in np.swapaxes(trials, 0, 1):
         usual = np.median(rows[:: len(TRIALS), :-1], axis=0)
-        floors = np.where((FLOOR_SHARES > 0) & (usual > 0), FLOOR_SHARES * usual, -2.0)
+        floors = np.where(FLOOR_SHARES > 0, np.minimum(FLOOR_SHARES * usual, usual - FLOOR_MARGINS), NO_FLOOR)
         results.append((calibrate(rows[:, :-1], rows[:, -1]), floors))
     return results
+
+
+def _radial_errors(model: AsmModel, tube: Tube) -> list[float]:
+    """How far outside the truth each fitted boundary lies on average, in steps."""
+    state = find_boundaries(model, _spoilt_start(tube, "clean", 0, np.random.default_rng(0)), Stopwatch())
+    pairs = [(radii(state.contours(index))[1:-1], radii(true)[1:-1]) for index, true in enumerate(tube.outlines)]
+    return [np.average(found - true, weights=true) / model.steps[0] for found, true in pairs]
+
+
+def without_bias(model: AsmModel, tubes: Sequence[Tube]) -> AsmModel:
+    """Make the network's fits to `tubes` neither too wide nor too narrow: a tenth of a step is 1% of the volume."""
+    tubes, biases = tubes[:: -(-len(tubes) // BIAS_FITS)], np.zeros(len(model.boundaries))
+    for _ in range(2 if model.settings.appearance == "learned" else 0):
+        errors = np.median(parallel_map(partial(_radial_errors, model), tubes), axis=0)
+        biases = np.clip(biases + errors / BIAS_GAIN, -NEAR, NEAR)
+        boundaries = (
+            replace(boundary, learned=boundary.learned and replace(boundary.learned, bias=bias))
+            for boundary, bias in zip(model.boundaries, biases.tolist(), strict=True)
+        )
+        model = replace(model, boundaries=tuple(boundaries))
+    return model

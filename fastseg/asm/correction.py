@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,16 @@ from fastseg.volume import Volume
 
 REACH_RADII = 0.3  # how far a point's pull spreads, at least
 REACH_PER_MM = 1.0  # and how much further for each millimetre that it pulls
+FADE_ALONG = 2  # it fades so much faster from slice to slice than within one
+SEARCH_SHARE = 0.4  # the appearance model was wrong here once, so it is only partly followed
+
+
+def _influence(
+    anchors: np.ndarray, at: np.ndarray, reach: np.ndarray, points: np.ndarray, heights: np.ndarray
+) -> np.ndarray:
+    """The pull (..., anchors) on `points` (..., 2) at `heights` from `anchors` (n, 2), which lie `at` their own."""
+    squares = np.sum((points[..., None, :] - anchors) ** 2, axis=-1) + (FADE_ALONG * (heights[..., None] - at)) ** 2
+    return np.exp(-squares / (2 * reach**2))
 
 
 def _pull(contours: np.ndarray, heights: np.ndarray, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -32,13 +43,7 @@ def _pull(contours: np.ndarray, heights: np.ndarray, rows: np.ndarray, places: n
         nearest = np.arange(len(rows)), np.linalg.norm(dense - places[:, None], axis=2).argmin(axis=1)
         anchors, gaps = dense[nearest], np.sum((places - dense[nearest]) * normals(dense)[nearest], axis=1)
         reach = REACH_RADII * radii(contours[rows]) + REACH_PER_MM * np.abs(gaps)
-
-        def influence(
-            points: np.ndarray, at: np.ndarray, anchors: np.ndarray = anchors, reach: np.ndarray = reach
-        ) -> np.ndarray:
-            squares = np.sum((points[..., None, :] - anchors) ** 2, axis=-1) + (at[..., None] - heights[rows]) ** 2
-            return np.exp(-squares / (2 * reach**2))
-
+        influence = partial(_influence, anchors, heights[rows], reach)
         strengths = np.linalg.solve(influence(anchors, heights[rows]) + 0.02 * np.eye(len(rows)), gaps)
         field = influence(contours, heights[:, None])
         contours = contours + (field @ strengths)[..., None] * normals(contours)
@@ -74,7 +79,7 @@ def _refit(model: AsmModel, state: State, boundary: int, points: np.ndarray, wat
     contours, shares = _pull(before, search.heights, rows, places)
     near = np.flatnonzero(shares.max(axis=1) > 0.05)
     searched = search.free_step(near, contours[near]).contours
-    trust = (1 - shares[near]) * np.minimum(10 * shares[near], 1)
+    trust = SEARCH_SHARE * (1 - shares[near]) * np.minimum(10 * shares[near], 1)
     contours[near] += trust[..., None] * (searched - contours[near])
     contours = np.where(search.drawn[:, None, None], before, _pull(contours, search.heights, rows, places)[0])
     found = Found(contours, certainty)

@@ -19,7 +19,7 @@ def evidence(search: Search, found: Found) -> np.ndarray:
     """Measures that are higher for a better fit, taken on the slices that were not drawn.
 
     They are the appearance model's certainty, on average and in the worst quarter; the likeness of each slice's mean
-    profile to that of training; and the nearness of the result to a plausible shape.
+    profile to that of training; and the nearness of the result to a plausible shape, and to the usual size.
     """
     boundary = search.boundary
     rows = np.flatnonzero(~search.drawn | search.drawn.all())
@@ -30,5 +30,6 @@ def evidence(search: Search, found: Found) -> np.ndarray:
     rows = spread_out(len(found.contours), 12, [])
     contours, shape = found.contours[rows], boundary.coarse_shape.at(search.positions[rows])
     misfit = shape.fit(contours, np.ones(contours.shape[:2]), search.settings.mode_limit) - contours
-    nearness = -np.sqrt(np.mean(misfit**2)) / (radii(contours).mean() + 1e-6)
-    return np.array([certainty.mean(), certainty[: len(certainty) // 4].mean(), alike, max(nearness, -1)])
+    size = radii(contours).mean() + 1e-6
+    oddness = np.minimum([np.sqrt(np.mean(misfit**2)) / size, np.log(size / radii(shape.mean).mean()) ** 2], 1)
+    return np.array([certainty.mean(), certainty[: len(certainty) // 4].mean(), alike, *-oddness])

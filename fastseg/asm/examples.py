@@ -102,7 +102,8 @@ def read_tubes(
     cases: Sequence[Case], structures: Sequence[Structure], settings: Settings
 ) -> tuple[list[Tube], np.ndarray, list[str]]:
     """The usable tubes, the patient direction along which they run, and notes on what was left out."""
-    crops, tubes, notes, refusals = [], [], [], []
+    crops, tubes, refusals = [], [], []
+    notes: list[str] = []
     for index in track(range(len(cases)), "Reading cases"):
         case = cases[index]
         try:

@@ -10,7 +10,7 @@ from fastseg.asm.initialisation import initial_lumen, initial_wall
 from fastseg.asm.model import AsmModel
 from fastseg.asm.outcome import State, conclude
 from fastseg.asm.pyramid import Level, build_pyramid
-from fastseg.asm.search import Search
+from fastseg.asm.search import Found, Search
 from fastseg.asm.start import Start, read_start
 from fastseg.fit import Fit
 from fastseg.progress import Stopwatch
@@ -35,7 +35,8 @@ def find_boundaries(model: AsmModel, start: Start, watch: Stopwatch) -> State:
     watch.lap("start")
     pyramid = build_pyramid(start.frame, slices, contours, model.steps, model.radius, model.modality)
     watch.lap("pyramid")
-    found, measures = [], []
+    found: list[Found] = []
+    measures = []
     for boundary in range(len(model.boundaries)):
         search = search_for(model, boundary, start, slices, pyramid, watch)
         if boundary:

@@ -62,6 +62,7 @@ class GreyScale:
 class LearnedAppearance:
     network: Network
     greys: GreyScale
+    bias: float = 0.0  # in steps: how far outside the true boundary the network puts it, on average
 
     def respond(self, probe: Probe, settings: Settings) -> Response:
         unrolled = channels(probe, self.greys(probe.lines(SAMPLES)))
@@ -76,7 +77,8 @@ class LearnedAppearance:
         padded = inside[:, :, np.clip(np.arange(-NEAR, SAMPLES + NEAR), 0, SAMPLES - 1)]
         inner, outer = (padded @ (np.abs(after - side * NEAR / 2) < NEAR / 2).astype(np.float32) for side in (-1, 1))
         costs = logits @ (after[NEAR:-NEAR] < 0).astype(np.float32) / -SURE
-        return Response(costs, np.maximum(inner - outer, 0) / NEAR, inner + outer - NEAR)
+        return Response(costs, np.maximum(inner - outer, 0) / NEAR, inner + outer - NEAR - self.bias)
 
     def check_against(self, settings: Settings, levels: int) -> None:
         require(self.network.inputs == CHANNELS, "the network's inputs")
+        require(abs(self.bias) <= NEAR, "the network's bias")

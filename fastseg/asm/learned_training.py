@@ -50,7 +50,7 @@ def _misplace(lesson: Lesson, slices: np.ndarray, level: int, random: np.random.
     noise = np.concatenate([waves, random.normal(0, 0.8, (knots, 1, 2)).repeat(truth.shape[1], axis=1)], axis=2)
     noise = interpolate(noise, np.linspace(0, 1, knots), np.linspace(0, 1, len(slices))) * random.uniform(0.2, 2) * step
     contours += normals(contours) * np.maximum(noise[..., :1], -0.5 * size) + noise[..., 1:]
-    if random.random() < 0.06:  # lost altogether: the network must learn to say that nothing is there
+    if random.random() < 0.08:  # lost altogether: the network must learn to say that nothing is there
         contours += random.normal(0, 1.3, 2) * size.mean()
     return equidistant(contours, truth.shape[1])
 
@@ -76,7 +76,7 @@ def _skewed(directions: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def _draw(
     lessons: Sequence[Lesson], greys: GreyScale, modality: str, settings: Settings, random: np.random.Generator
 ) -> Example:
-    lesson = lessons[random.integers(len(lessons))]
+    lesson = lessons[int(random.integers(len(lessons)))]
     total, points = lesson.truth.shape[:2]
     level = int(random.integers(len(lesson.pyramid))) if random.random() < 0.7 else 0
     stride = max(total / settings.slices, 1) if level or random.random() < 0.25 else 1

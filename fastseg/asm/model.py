@@ -17,7 +17,8 @@ from fastseg.maths.quality import Calibration
 from fastseg.segmentation import Structure
 
 PROFILE_SAMPLES = 13
-MEASURES = 4
+MEASURES = 5  # of evidence, each from -1 to 1
+NO_FLOOR = -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,9 @@ class Boundary:
 
     @property
     def appearance(self) -> LinearAppearance | KnnAppearance | LearnedAppearance:
-        return next(filter(None, (self.linear, self.knn, self.learned)))
+        chosen = self.linear or self.knn or self.learned
+        assert chosen is not None
+        return chosen
 
     def check(self) -> None:
         require(sum(part is not None for part in (self.linear, self.knn, self.learned)) == 1, "the appearance model")

@@ -11,7 +11,7 @@ import numpy as np
 from fastseg.asm.contours import interpolate, normals, subdivide
 from fastseg.asm.model import AsmModel
 from fastseg.asm.search import Found
-from fastseg.asm.start import Start
+from fastseg.asm.start import Start, tapers_backwards
 from fastseg.fit import Fit, Status
 from fastseg.maths.modality import looks_like_ct
 from fastseg.maths.quality import judge
@@ -83,15 +83,15 @@ class Probabilities(Mapping[str, tuple[Box, np.ndarray]]):
 
 def _status(model: AsmModel, image: Volume, state: State, quality: dict[str, float]) -> tuple[Status, str]:
     status, reason = judge(quality)
+    if not model.settings.calibration_fits:
+        reason = "the model's quality score is not calibrated"
     doubts = [reason] if reason else []
     if looks_like_ct(image) != model.hounsfield:
         doubts.append(f"the training scans were {'' if model.hounsfield else 'not '}in Hounsfield units, unlike this")
     if (state.evidence[0] < model.boundaries[0].floors).any():
         doubts.append("the boundary looks unlike those of the training scans")
-    if state.start.reversed:
-        doubts.append("the tube tapers the other way from every training tube: is the header upside down?")
-    if not model.settings.calibration_fits:
-        doubts = ["the model's quality score is not calibrated", *doubts[bool(reason) :]]
+    if state.start.reversed or tapers_backwards(model, *state.found[0].contours[[0, -1]]):
+        doubts.append("the tube tapers the other way from those of training: is the header upside down?")
     return "check" if doubts and status == "ok" else status, "; ".join(doubts)
 
 

@@ -12,8 +12,9 @@ from fastseg.asm.model import AsmModel
 from fastseg.errors import InputError
 from fastseg.volume import Volume, bounding_box
 
-DOT_SHARE = 0.6  # a mark with less than this share of the smallest trained end's radius is a dot, not a contour
+DOT_RADII, END_DOT_RADII = 0.35, 0.12  # a mark narrower than this share of a typical slice is a dot, not a contour
 CLOSED_CURVE_POINTS = 128
+ONE_SLICE = "the start marks only one slice: it needs the first and the last slice of the tube"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +43,15 @@ def _axis_of(used: list[np.ndarray], image: Volume, model: AsmModel) -> int:
     extents[usual] *= 2
     axis = min(range(3), key=lambda axis: (max(counts[axis], 3), -extents[axis]))
     if counts[axis] == 1 or (counts[usual] == 1 and extents[axis] < model.length / 3):
-        raise InputError("the start marks only one slice: it needs the first and the last slice of the tube")
+        raise InputError(ONE_SLICE)
     whole_mask = all(count > max(np.ptp(indices), 3) for count, indices in zip(counts, used, strict=True))
     return usual if whole_mask else axis
 
 
 def _from_mask(model: AsmModel, image: Volume, mask: Volume, reverse: bool) -> Start:
     if not mask.grid.matches(image.grid):
-        raise InputError(
-            f"the start lies on another grid than the image: {mask.shape} voxels against {image.shape}"
-            if mask.shape != image.shape
-            else "the start lies on another grid than the image: their affines differ"
-        )
+        how = f"{mask.shape} voxels against {image.shape}" if mask.shape != image.shape else "their affines differ"
+        raise InputError(f"the start lies on another grid than the image: {how}")
     marks = mask.array > 0 if mask.array.dtype.kind == "f" else mask.array
     box = bounding_box(marks)
     if not (marks := marks[box] != 0).size:
@@ -65,7 +63,7 @@ def _from_mask(model: AsmModel, image: Volume, mask: Volume, reverse: bool) -> S
     for index in np.flatnonzero(marks.any(axis=(0, 1))).tolist():
         outline, plane = frame.outline(marks[:, :, index], box), box[2].start + index
         is_end = index in (0, marks.shape[2] - 1)
-        least = DOT_SHARE * model.end_radii.min() if is_end else 0.35 * model.radius
+        least = min(END_DOT_RADII * model.radius, 0.6 * model.end_radii.min()) if is_end else DOT_RADII * model.radius
         if radii(outline) > least and np.count_nonzero(marks[:, :, index]) > 4:
             start.contours[plane] = outline
         else:
@@ -115,13 +113,12 @@ def _from_points(model: AsmModel, image: Volume, points: np.ndarray, reverse: bo
     return start
 
 
-def _tapers_backwards(model: AsmModel, start: Start) -> bool:
-    ends = [start.contours.get(index) for index in (start.marked[0], start.marked[-1])]
-    if ends[0] is None or ends[1] is None:
-        return False
+def tapers_backwards(model: AsmModel, first: np.ndarray, last: np.ndarray) -> bool:
+    """Whether the training tubes clearly narrow one way, and a tube with these end contours the other."""
     tapers = np.log(model.end_radii[:, 0] / model.end_radii[:, 1])
-    taper = np.log(radii(ends[0]) / radii(ends[1]))
-    return bool((tapers * taper < 0).all() and abs(taper) > 0.1 and abs(tapers.mean()) > max(tapers.std(), 0.2))
+    taper = np.log((radii(first) + 1e-6) / (radii(last) + 1e-6))
+    clear = abs(tapers.mean()) > max(tapers.std(), 0.2)
+    return bool(clear and abs(taper) > 0.05 and np.mean(tapers * taper < 0) > 0.9)
 
 
 def read_start(model: AsmModel, image: Volume, marks: Volume | np.ndarray) -> Start:
@@ -134,5 +131,6 @@ def read_start(model: AsmModel, image: Volume, marks: Volume | np.ndarray) -> St
 
     start = read(False)
     if len(start.marked) < 2:
-        raise InputError("the start marks only one slice: it needs the first and the last slice of the tube")
-    return read(True) if _tapers_backwards(model, start) else start
+        raise InputError(ONE_SLICE)
+    ends = [start.contours[index] for index in (start.marked[0], start.marked[-1]) if index in start.contours]
+    return read(True) if len(ends) == 2 and tapers_backwards(model, *ends) else start

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from fastseg.asm.appearance import Probe
-from fastseg.asm.calibration import calibrate_on
+from fastseg.asm.calibration import calibrate_on, without_bias
 from fastseg.asm.contours import equidistant, normals, radii, smooth_round
 from fastseg.asm.evidence import likeness
 from fastseg.asm.examples import Tube, read_tubes
 from fastseg.asm.knn_appearance import train_knn
 from fastseg.asm.learned_appearance import GreyScale
 from fastseg.asm.linear_appearance import train_linear
-from fastseg.asm.model import MEASURES, PROFILE_SAMPLES, AsmModel, Boundary
+from fastseg.asm.model import MEASURES, NO_FLOOR, PROFILE_SAMPLES, AsmModel, Boundary
 from fastseg.asm.pyramid import Level, build_pyramid
 from fastseg.asm.settings import Settings
 from fastseg.asm.tubular_modes import train_shapes
@@ -101,7 +101,7 @@ def _train_boundary(
         greys,
         greys(lines).mean(axis=0, dtype=np.float64),
         earlier.calibration if earlier else Calibration(np.zeros(MEASURES + 1)),
-        earlier.floors if earlier else np.full(MEASURES, -2.0),
+        earlier.floors if earlier else np.full(MEASURES, NO_FLOOR),
     )
 
 
@@ -145,16 +145,19 @@ def train_on_tubes(
         model, notes=tuple(f"{name}: the label does not line up with the image; case left out" for name in names)
     )
     cases, indices = list(compress(cases, ~misplaced)), range(len(structures))
+
+    def finished(boundaries: Iterable[Boundary]) -> AsmModel:
+        return without_bias(replace(model, boundaries=tuple(boundaries)), [tube for tube, _ in cases])
+
     if not settings.calibration_fits:
-        return replace(model, boundaries=tuple(_train_boundary(model, cases, i, 1, seed, None) for i in indices))
+        return finished(_train_boundary(model, cases, index, 1, seed, None) for index in indices)
     kept = [case for number, case in enumerate(cases) if number % HELD_OUT != 1]
     first = tuple(_train_boundary(model, kept, index, FIRST_SHARE, seed, None) for index in indices)
     calibrations = calibrate_on(replace(model, boundaries=first), [tube for tube, _ in cases[1::HELD_OUT]], seed)
-    boundaries = (
+    return finished(
         _train_boundary(model, cases, i, 1 - FIRST_SHARE, seed, replace(first[i], calibration=curve, floors=floors))
         for i, (curve, floors) in enumerate(calibrations)
     )
-    return replace(model, boundaries=tuple(boundaries))
 
 
 def train(cases: Sequence[Case], structures: Sequence[Structure], settings: Settings, *, seed: int) -> AsmModel:

@@ -5,6 +5,8 @@ boxes as (blocks, dimensions, low and high, LANES), and points as (blocks, dimen
 -1 for a true example and 1 for a false one. Squared distances carry that sign, so no index or heap is kept.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastseg.kernels.jit import inline, kernel
@@ -57,7 +59,7 @@ def _scan_leaf(points: np.ndarray, leaf: int, query: np.ndarray, radius: float, 
 
 
 @inline
-def _shrink(found: np.ndarray, count: int, radius: float, k: int, spare: int) -> tuple[int, float]:
+def _shrink(found: np.ndarray, count: int, radius: float, k: int, spare: int) -> tuple[int, Any]:
     """Bisect on the radius until it holds k to k + spare distances, and drop the others. Ties are cut at k."""
     store(found, count, spread(np.inf))
     low, high, held = np.float32(0), np.float32(radius), count

@@ -13,9 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from fastseg.kernels.simd import LANES
+from fastseg.kernels.simd import FLOATS, LANES, broadcast, call_llvm, vector_address
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 
 
@@ -26,7 +25,7 @@ class _Vector(types.Type):
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, FLOATS)
 
 
 _VECTOR = _Vector("float32x16")
@@ -50,30 +49,17 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
     return define
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
-
-
-def _address(builder: Any, data: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [at]), _FLOATS.as_pointer())
-
-
 @_operation(_VECTOR, _ARRAY, types.intp)
 def load(builder: Any, data: Any, at: Any) -> Any:
-    return builder.load(_address(builder, data, at), align=4)
+    return builder.load(vector_address(builder, data, at), align=4)
 
 
 @_operation(types.void, _ARRAY, types.intp, _VECTOR)
 def store(builder: Any, data: Any, at: Any, vector: Any) -> None:
-    builder.store(vector, _address(builder, data, at), align=4)
+    builder.store(vector, vector_address(builder, data, at), align=4)
 
 
-@_operation(_VECTOR, types.float32)
-def spread(builder: Any, value: Any) -> Any:
-    """The value in every lane."""
-    first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+spread = _operation(_VECTOR, types.float32)(broadcast)  # the value in every lane
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
@@ -88,7 +74,7 @@ def multiply(builder: Any, left: Any, right: Any) -> Any:
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
 def add_square(builder: Any, total: Any, vector: Any) -> Any:
-    return _call(builder, f"fmuladd.v{LANES}f32", _FLOATS, vector, vector, total)
+    return call_llvm(builder, "fmuladd", FLOATS, vector, vector, total)
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
@@ -103,12 +89,12 @@ def smaller(builder: Any, left: Any, right: Any) -> Any:
 
 @_operation(_VECTOR, _VECTOR)
 def magnitude(builder: Any, vector: Any) -> Any:
-    return _call(builder, f"fabs.v{LANES}f32", _FLOATS, vector)
+    return call_llvm(builder, "fabs", FLOATS, vector)
 
 
 @_operation(types.float32, _VECTOR)
 def least(builder: Any, vector: Any) -> Any:
-    return _call(builder, f"vector.reduce.fmin.v{LANES}f32", ir.FloatType(), vector)
+    return call_llvm(builder, "vector.reduce.fmin", ir.FloatType(), vector)
 
 
 @_operation(types.uint16, _VECTOR, _VECTOR)
@@ -126,5 +112,5 @@ def count_bits(builder: Any, bits: Any) -> Any:
 def append(builder: Any, data: Any, at: Any, vector: Any, bits: Any) -> Any:
     """Write the lanes whose bits are set, side by side from `at`; return the index after them."""
     flags = builder.bitcast(bits, _FLAGS)
-    _call(builder, f"masked.compressstore.v{LANES}f32", ir.VoidType(), vector, builder.gep(data, [at]), flags)
+    call_llvm(builder, "masked.compressstore", ir.VoidType(), vector, builder.gep(data, [at]), flags)
     return builder.add(at, builder.zext(builder.ctpop(bits), cgutils.intp_t))
