@@ -18,7 +18,6 @@ from fastseg.training import train
 from fastseg.volume import Volume
 
 TRAINING_SEEDS = range(8)
-TEST_SEEDS = range(100, 103)
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,18 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from fastseg import report
-from fastseg.demo.examples import EXAMPLES, TEST_SEEDS, TRAINING_SEEDS, Example
+from fastseg.demo.examples import EXAMPLES, Example
 from fastseg.errors import OutputError
 from fastseg.evaluation import Scores, score_case
 from fastseg.evaluation.scoring import Row
 from fastseg.io.atomic import replacing
+
+TRAINING_SEEDS, TEST_SEEDS = range(14), range(100, 103)
+LONGER = {"asm": {"steps": 700}, "aam": {"network_steps": 400}}  # still a small part of a real training
 
 PAGE, GUIDE = "report.html", "README.txt"
 GUIDE_TEXT = """Written by `fastseg demo`, which replaces these files each time it runs. Every scan here is synthetic.
@@ -59,7 +63,7 @@ def _show(example: Example, folder: Path, say: Callable[[str], None], progress: 
     home = folder / example.name
     training, test = example.cases(TRAINING_SEEDS), example.cases(TEST_SEEDS)
     example.write(home, training, test)
-    model = example.train(training, progress=progress)
+    model = replace(example, settings={**example.settings, **LONGER[example.method]}).train(training, progress=progress)
     model.save(home / "model.h5")
     rows: list[Row] = []
     for case in test:

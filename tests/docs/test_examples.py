@@ -29,8 +29,8 @@ class Threads(ThreadPoolExecutor):
 
 
 @pytest.fixture(scope="module")
-def trained():
-    return {}
+def trained(aam_model, asm_model):
+    return {(model.structures, model.settings): model.engine for model in (aam_model, asm_model)}
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def quick_training(monkeypatch, trained):
     for module in map(method_module, METHODS):
 
         def train(cases, structures, settings, *, seed, real=module.train, small=module.SMALL):
-            key = tuple(structures), dataclasses.replace(settings, **small)
+            key = tuple(structures), dataclasses.replace(settings, **small, modality="auto")
             if key not in trained:
                 trained[key] = real(cases, *key, seed=seed)
             return trained[key]
@@ -60,6 +60,19 @@ def test_the_examples_run(page, workspace, tmp_path, monkeypatch):
         for line in code.replace("\\\n", " ").splitlines():
             if words := shlex.split(line, comments=True):
                 assert words[0] == "fastseg" and main(words[1:]) == 0, line
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_the_demo_scores_both_methods_and_the_commands_of_its_guide_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo", "-o", "."]) == 0
+    out = capsys.readouterr().out
+    dice = dict(re.findall(r"^(\w+) +3 +0 +(\S+)", out, re.MULTILINE))
+    assert list(dice) == ["aneurysm", "lumen", "mandible", "brainstem"] and min(map(float, dice.values())) > 0.75
+    assert out.endswith("Report: report.html\n") and len(list(Path("report_files").iterdir())) == 6
+    assert Path("head.png").is_file() and len(list(Path("head/results").iterdir())) == 3
+    commands = re.findall(r"^    fastseg (.*)", Path("README.txt").read_text(), re.MULTILINE)
+    assert [main(command.split()) for command in commands] == [0] * 5
 
 
 def test_the_reference_names_every_option_and_public_name():
