@@ -10,7 +10,7 @@ import numpy as np
 
 import fastseg
 from fastseg import aam
-from fastseg.demo.examples import HEAD, TEST_SEEDS, TRAINING_SEEDS
+from fastseg.demo.examples import HEAD, TRAINING_SEEDS
 from fastseg.segmentation import Case
 
 
@@ -20,7 +20,7 @@ def data_sets(context):
         return {name: context.data / name for name in ("headneck", "hippocampus")}
     folder = context.scratch / "synthetic-heads"
     if not folder.exists():
-        HEAD.write(folder, HEAD.cases(TRAINING_SEEDS), HEAD.cases(TEST_SEEDS))
+        HEAD.write(folder, HEAD.cases(TRAINING_SEEDS), HEAD.cases(range(100, 103)))
     return {folder.name: folder}
 
 

@@ -74,9 +74,6 @@ class Appearance:
         """The same, held back where a linear model would fold the mesh."""
         return state.pose.apply(self.mesh.move(self.mesh.nodes, self.shape(state.parameters) - self.mesh.nodes))
 
-    def distance(self, first: State, second: State) -> float:
-        return float(np.linalg.norm(self.nodes(first) - self.nodes(second), axis=1).mean())
-
     def fit_nodes(self, which: np.ndarray, targets: np.ndarray, error_mm: float) -> State:
         """The likeliest pose and shape, given that some nodes lie within about `error_mm` of `targets`."""
         modes = self.modes[which].reshape(3 * len(which), -1).astype(np.float64)

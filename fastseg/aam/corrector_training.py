@@ -18,15 +18,22 @@ from fastseg.aam.scan import Tone
 from fastseg.aam.settings import Settings
 from fastseg.aam.training_set import Subject, TrainingSet, spacing_within
 from fastseg.errors import InputError
+from fastseg.maths.network import Layer, Network
 from fastseg.maths.network_training import Example, train_network
 from fastseg.maths.resampling import lattice_points, sample, shares_on
 from fastseg.threads import parallel_map
 
-NARROWEST_BAND = 3.0  # voxels
+NARROWEST_BAND = 3.6  # voxels
 MOST_MEMBERS = 11  # with the image channels, one block of the network's input
 TURNED_SHARE = 0.6  # the other examples keep the scan's own voxels, as a new scan will
 TURN_DEGREES = 10.0
+SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
 MOST_EXAMPLES = 400
+LEARNING_RATE = 0.018
+STEPS_A_SUBJECT = 50
+STEPS = (2500, 8000)
+LEVELLING_CASES = 32
+LEVELS = np.linspace(-1, 1, 21, dtype=np.float32)
 
 
 class _Prepared(NamedTuple):
@@ -111,9 +118,28 @@ def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, rng: np.random.G
     priors = np.array([sample(prior, points + slip, FAR) for prior, slip in zip(view.priors, slips, strict=True)])
     return Example(
         channels(patch, priors, view.placing @ placing, tone) * seen,
-        np.array([sample(target, points, 0) for target in targets]),
+        np.clip(SHARPNESS * (np.array([sample(target, points, 0) for target in targets]) - 0.5) + 0.5, 0, 1),
         (priors > -1.1) & seen & labelled[:, None, None, None],
     )
+
+
+def _levelled(network: Network, examples: Sequence[_Prepared], tone: Tone) -> Network:
+    """Shift each output to where a threshold of one half gives the best Dice, which cross-entropy does not aim at."""
+
+    def dice_by_level(example: _Prepared) -> np.ndarray:
+        view = example.view
+        logits = network.logits(channels(example.values, view.priors, view.placing, tone))
+        rows = []
+        for logit, prior, target in zip(logits, view.priors, example.targets, strict=True):
+            found = logit[prior > -1] + LEVELS[:, None] > 0
+            rows.append(2 * (found @ target[prior > -1]) / (found.sum(axis=1) + target.sum() + 1))
+        return np.array(rows)
+
+    dice = np.mean(parallel_map(dice_by_level, examples[:LEVELLING_CASES]), axis=0)
+    # Unseen scans are less certain than these, and the best threshold falls with the Dice that can be had.
+    shifts = LEVELS[(dice - 0.003 * (LEVELS - 0.3) ** 2).argmax(axis=1)]
+    *body, last = network.layers
+    return Network((*body, Layer(last.weights, last.bias + shifts)))
 
 
 def train_correctors(
@@ -123,12 +149,14 @@ def train_correctors(
     bands = plan_bands(models, data, locations, settings.network_voxels)
     pairs = list(zip(data.subjects, locations, strict=True))
     pairs = [pairs[i] for i in np.random.default_rng(seed).permutation(len(pairs))[:MOST_EXAMPLES]]
-    steps = -(-settings.network_steps // min(len(bands), 3))
+    steps = settings.network_steps or int(np.clip(STEPS_A_SUBJECT * len(pairs), *STEPS))
+    steps = -(-steps // min(len(bands), 3))
     correctors = []
     for band in bands:
         examples = [e for e in parallel_map(partial(_prepare, band, models, data.tone), pairs) if e is not None]
         if not examples:
             raise InputError("the cases are too unlike each other: no fit came near its labels")
         draw = partial(_draw, examples, data.tone, settings.network_patch)
-        correctors.append(Corrector(band, train_network(draw, steps=steps, seed=seed)))
+        network = train_network(draw, steps=steps, seed=seed, rate=LEARNING_RATE)
+        correctors.append(Corrector(band, _levelled(network, examples, data.tone)))
     return tuple(correctors)

@@ -15,6 +15,7 @@ from fastseg.volume import Volume
 MATCH_SLOPE = 25.0  # log probability for the whole of a part's usual correlation
 MISSING_SHARE = 0.6  # a match this much weaker than usual is as likely as none
 POSE_SLACK = 0.3  # radians that a vote may be turned by
+WEAKEST_VOTE = 0.4  # against the strongest
 FEWEST_KEPT = 3
 
 
@@ -38,12 +39,9 @@ class Parts:
         states: list[State] = []
         for choice in choices:
             present = np.flatnonzero(choice >= 0)
-            if len(present):
-                state = fit_without_outliers(
-                    shape, self.nodes[present], found.positions[present, choice[present]], spacing
-                )
-                if all(shape.distance(state, other) > spacing for other in states):
-                    states.append(state)
+            nodes, positions = self.nodes[present], found.positions[present, choice[present]]
+            if len(present) and not any(np.median(_errors(shape, old, nodes, positions)) < spacing for old in states):
+                states.append(fit_without_outliers(shape, nodes, positions, spacing))
         return states
 
     def check(self) -> None:
@@ -54,11 +52,15 @@ class Parts:
         require((self.usual > 0).all(), "the parts' scores")
 
 
+def _errors(shape: Appearance, state: State, nodes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(shape.nodes(state, nodes) - positions, axis=1)
+
+
 def fit_without_outliers(shape: Appearance, nodes: np.ndarray, positions: np.ndarray, spacing: float) -> State:
     """Fit the shape model, and drop the worst part until the rest lie within half a voxel on average."""
     while True:
         state = shape.fit_nodes(nodes, positions, spacing)
-        errors = np.linalg.norm(shape.nodes(state, nodes) - positions, axis=1)
+        errors = _errors(shape, state, nodes, positions)
         if (errors.mean() < 0.5 * spacing and errors.max() < 1.5 * spacing) or len(nodes) <= FEWEST_KEPT:
             return state
         nodes, positions = np.delete(nodes, errors.argmax()), np.delete(positions, errors.argmax(), axis=0)
@@ -76,9 +78,11 @@ def _voted_choices(found: Candidates, reference: np.ndarray, spacing: float, cou
     slack = spacing + POSE_SLACK * np.linalg.norm(reference[:, None] - reference, axis=2)[part[:, None], part]
     squares = (origins**2).sum(axis=1)
     support = scores * np.maximum(1 - (squares[:, None] + squares - 2 * origins @ origins.T) / slack**2, 0)
-    choices = []
+    choices, least = [], WEAKEST_VOTE * support.sum(axis=1).max()
     for _ in range(count):
         totals = support.sum(axis=1)
+        if totals.max() < least:
+            break
         votes = support[totals.argmax()]
         group = np.argsort(votes)[len(votes) - np.count_nonzero(votes) :]
         choice = np.full(len(reference), -1)

@@ -19,7 +19,7 @@ RANGES = {
     "ridge": (0.001, 100.0),
     "folds": (2, 20),
     "network_voxels": (1_000, 4_000_000),
-    "network_steps": (1, 1_000_000),
+    "network_steps": (0, 1_000_000),
     "network_patch": (8, 128),
     "calibration_fits": (8, 10_000),
 }
@@ -40,8 +40,8 @@ class Settings:
     ridge: float = 0.1  # of the regressors, relative to the variance of their inputs
     folds: int = 4  # for the out-of-sample fits
     network_voxels: int = 200_000  # the most that the network sees for one structure
-    network_steps: int = 2400
-    network_patch: int = 32  # the side of a training example, in voxels
+    network_steps: int = 0  # 0 lets the number of cases decide
+    network_patch: int = 24  # the side of a training example, in voxels
     calibration_fits: int = 96
 
     def __post_init__(self) -> None:
