@@ -35,8 +35,8 @@ def trained(aam_model, asm_model):
 
 @pytest.fixture
 def quick_training(monkeypatch, trained):
-    """Small settings, each model trained once, and threads for workers so that they see both."""
-    monkeypatch.setattr(executors, "Workers", Threads)
+    """Small settings, each model trained once, and a thread for the workers so that they see both."""
+    monkeypatch.setattr(executors, "Workers", lambda count: Threads(1))
     for module in map(method_module, METHODS):
 
         def train(cases, structures, settings, *, seed, real=module.train, small=module.SMALL):
