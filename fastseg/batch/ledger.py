@@ -27,8 +27,8 @@ COMMIT;
 class Entry:
     """The last attempt at a case."""
 
-    source: str  # which input this is
-    recipe: str  # a digest of the model, the options and the state of the input's files; empty after an error
+    source: str
+    recipe: str  # as planned; empty after an error, so that the case is tried again
     files: Mapping[str, str]  # digests, by path within the folder
     row: Row
 

@@ -6,8 +6,6 @@ place, so that a kill at any moment leaves whole files, all of them accounted fo
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 import shutil
 import time
@@ -19,25 +17,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastseg import io, report
-from fastseg.batch import naming, summary
+from fastseg import report
+from fastseg.batch import summary
 from fastseg.batch.destination import Destination, staged_files, writing
 from fastseg.batch.executors import Lost, run_tasks, runs_here
 from fastseg.batch.guard import InputGuard
 from fastseg.batch.ledger import Entry, Ledger
-from fastseg.batch.scans import Inputs, Scan, as_list, find_scans
+from fastseg.batch.plan import PAGE, Planned, plan
+from fastseg.batch.scans import Inputs, as_list, find_scans
 from fastseg.batch.summary import Row
-from fastseg.batch.task import Layout, Options, Outcome, Task, attempt
+from fastseg.batch.task import Options, Outcome, Task, attempt
 from fastseg.errors import InputError, OutputError
-from fastseg.io.names import safe_file_name
 from fastseg.io.source import PathLike
 from fastseg.io.tables import write_csv
 from fastseg.model import Model, blaming, outlined
 from fastseg.progress import showing, track
 from fastseg.store import seal
-from fastseg.version import VERSION
 
-SUMMARY, PAGE, PRIVATE = Path("summary.csv"), Path("report.html"), Path(".fastseg")
+SUMMARY, PRIVATE = Path("summary.csv"), Path(".fastseg")
 SUMMARY_EVERY_SECONDS = 30
 CASES_A_TASK = 16  # on a cluster
 
@@ -103,7 +100,14 @@ def segment_batch(
         (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
     with blaming(origin), showing(progress), closing(Ledger(folder / PRIVATE / "ledger.sqlite")) as ledger:
         batch = _Batch(model, options, Destination(folder, ledger, InputGuard(paths), overwrite), ledger)
-        rows, reused, notes = batch.run(scans, jobs=jobs, threads=threads, executor=executor)
+        cases = plan(scans, model, options, batch.destination, batch.entries)
+        reused = batch.run(cases, jobs=jobs, threads=threads, executor=executor)
+    rows = batch.table(case.name for case in cases)
+    notes = tuple(
+        f"{case.scan.image} is case {case.name}, because another result has the name {case.scan.name}"
+        for case in cases
+        if case.name != case.scan.name
+    )
     return BatchResult(rows, Path(output, SUMMARY), Path(output, PAGE) if report else None, reused, notes)
 
 
@@ -114,25 +118,15 @@ class _Batch:
         self.staging = destination.folder / PRIVATE / f"run-{uuid.uuid4().hex}"
         self.rows: dict[str, Row] = {}  # of the cases that the summary has
 
-    def run(self, scans: list[Scan], **where: Any) -> tuple[list[Row], int, tuple[str, ...]]:
-        sources = naming.sources_of(scans)
-        names = naming.unique_names(scans, sources, self._earlier_names(sources))
-        pending = {
-            name: (scan, source, recipe)
-            for name, scan, source, recipe in zip(names, scans, sources, self._recipes(scans), strict=True)
-        }
+    def run(self, cases: list[Planned], **where: Any) -> int:
+        """Do what is left, and give the number of cases that were done already."""
         for path in [SUMMARY, PAGE] if self.options.report else [SUMMARY]:
             self.destination.check(path)
-        for name, entry in self.entries.items():
-            current = pending[name][1:] == (entry.source, entry.recipe) if name in pending else bool(entry.files)
-            if current and self.destination.holds(entry.files):
-                self.rows[name] = entry.row
-                pending.pop(name, None)
-        reused = len(names) - len(pending)
+        pending = self._pending(cases)
         for stale in self.staging.parent.glob("run-*"):
             shutil.rmtree(stale, ignore_errors=True)
         try:
-            self._work(pending, where)
+            self._work(self._unobstructed(pending), where)
         except BaseException:
             with suppress(OSError):
                 self._summarise()
@@ -141,63 +135,43 @@ class _Batch:
             self._summarise(page=self.options.report)
         finally:
             shutil.rmtree(self.staging, ignore_errors=True)
-        notes = tuple(
-            f"{scan.image} is case {name}, because another result has the name {scan.name}"
-            for scan, name in zip(scans, names, strict=True)
-            if name != scan.name
-        )
-        return self._table(names), reused, notes
+        return len(cases) - len(pending)
 
-    def _earlier_names(self, sources: list[str]) -> dict[str, str]:
-        """Each input keeps its name. That of another input's result is free once the input has gone, or if asked."""
-        current = set(sources)
-        return {
-            entry.source: name
-            for name, entry in self.entries.items()
-            if entry.source in current
-            or (entry.files and not self.destination.overwrite and naming.is_still_there(entry.source))
-        }
+    def _pending(self, cases: list[Planned]) -> list[Planned]:
+        """The cases still to do. The rows of the others, and of other runs' results, go into the summary."""
+        wanted = {case.name: (case.source, case.recipe) for case in cases}
+        for name, entry in self.entries.items():
+            current = wanted[name] == (entry.source, entry.recipe) if name in wanted else bool(entry.files)
+            if current and self.destination.holds(entry.files):
+                self.rows[name] = entry.row
+        return [case for case in cases if case.name not in self.rows]
 
-    def _recipes(self, scans: list[Scan]) -> Iterable[str]:
-        """A digest of all that each result depends on. Unlike the modification time, the change time cannot be set."""
-        common = [VERSION, seal.checksum(self.model.to_bytes()), vars(self.options)]
-        for scan in scans:
-            files = scan.files()
-            self.destination.guard.add(files)
-            try:
-                states = [(os.path.realpath(file), file.stat()) for file in files]
-            except (OSError, ValueError):
-                states = []
-            stamps = [(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path, state in states]
-            recipe = [common, stamps, bool(scan.start), bool(scan.corrections), scan.problem]
-            yield hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
-
-    def _work(self, pending: dict[str, tuple[Scan, str, str]], where: dict[str, Any]) -> None:
-        layouts = []
+    def _unobstructed(self, cases: list[Planned]) -> list[Planned]:
+        """The cases whose files may be written. The others fail now, before any work is spent on them."""
         owners = {Path(path): name for name in self.rows for path in self.entries[name].files}
-        for name, (scan, _, _) in pending.items():
-            stem = safe_file_name(name)
-            layout = Layout(name, Path(stem + io.FORMATS[str(self.options.format)]), Path("probabilities", stem), PAGE)
+        for case in cases:
             try:
-                for path in layout.planned(self.model, self.options):
+                for path in case.layout.planned(self.model, self.options):
                     self.destination.check(path)
-                    if owners.setdefault(path, name) != name:
+                    if owners.setdefault(path, case.name) != case.name:
                         raise OutputError(f"{path} would also be a file of {owners[path]}: rename one of the cases")
             except OutputError as error:
-                self.rows[name] = summary.failed_row(name, scan, str(error))
-            else:
-                layouts.append(layout)
-        model = self.model if runs_here(len(layouts), where["executor"]) else self._shared_model()
+                self.rows[case.name] = summary.failed_row(case.name, case.scan, str(error))
+        return [case for case in cases if case.name not in self.rows]
+
+    def _work(self, cases: list[Planned], where: dict[str, Any]) -> None:
+        model = self.model if runs_here(len(cases), where["executor"]) else self._shared_model()
         tasks = [
-            Task(model, pending[layout.case][0], layout, self.options, self.staging / str(index))
-            for index, layout in enumerate(layouts)
+            Task(model, case.scan, case.layout, self.options, self.staging / str(index))
+            for index, case in enumerate(cases)
         ]
         summarised = time.monotonic()
         with closing(run_tasks(attempt, tasks, upcoming=_read_ahead, bundle=CASES_A_TASK, **where)) as outcomes:
             for index, outcome in track(outcomes, "segmenting", len(tasks)):
-                self._finish(tasks[index], outcome, *pending[tasks[index].layout.case][1:])
+                self._finish(cases[index], tasks[index].staging, outcome)
                 if time.monotonic() - summarised > SUMMARY_EVERY_SECONDS:
-                    self._summarise()
+                    with suppress(OSError):  # a spreadsheet may hold the file for now
+                        self._summarise()
                     summarised = time.monotonic()
 
     def _shared_model(self) -> Path:
@@ -207,32 +181,32 @@ class _Batch:
             (self.staging / "model.h5").write_bytes(self.model.to_bytes())
         return self.staging / "model.h5"
 
-    def _finish(self, task: Task, outcome: Outcome | Lost, source: str, recipe: str) -> None:
-        name = task.layout.case
+    def _finish(self, case: Planned, staging: Path, outcome: Outcome | Lost) -> None:
+        name = case.name
         if isinstance(outcome, Lost):
-            outcome = Outcome(summary.failed_row(name, task.scan, outcome.reason), settled=False)
-        if not outcome.settled and name in self.entries and self.entries[name].files and not task.scan.is_there():
+            outcome = Outcome(summary.failed_row(name, case.scan, outcome.reason), settled=False)
+        if not outcome.settled and name in self.entries and self.entries[name].files and not case.scan.is_there():
             # A result may outlive its input, and could then not be made again.
             self.rows[name] = outcome.row | {"notes": "the result of an earlier run is kept"}
             return
-        files = staged_files(task.staging) if outcome.settled else {}
-        row = outcome.row | {"reason": outcome.row["reason"].replace(str(task.staging), str(self.destination.folder))}
+        files = staged_files(staging) if outcome.settled else {}
+        row = outcome.row | {"reason": outcome.row["reason"].replace(str(staging), str(self.destination.folder))}
         self.rows.pop(name, None)
         try:
-            planned = task.layout.planned(self.model, self.options)
+            planned = case.layout.planned(self.model, self.options)
             self.destination.withdraw(path for path in planned if path.as_posix() not in files)
-            self.ledger.record(name, Entry(source, recipe if outcome.settled else "", files, row))
-            self.destination.publish(task.staging, files)
+            self.ledger.record(name, Entry(case.source, case.recipe if outcome.settled else "", files, row))
+            self.destination.publish(staging, files)
         except OutputError as error:
-            row = summary.failed_row(name, task.scan, str(error))
+            row = summary.failed_row(name, case.scan, str(error))
         self.rows[name] = row
-        shutil.rmtree(task.staging, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
-    def _table(self, names: Iterable[str]) -> list[Row]:
+    def table(self, names: Iterable[str]) -> list[Row]:
         return summary.table([self.rows[name] for name in names], [known.name for known in self.model.structures])
 
     def _summarise(self, *, page: bool = False) -> None:
-        rows = self._table(sorted(self.rows))
+        rows = self.table(sorted(self.rows))
         if rows:
             self._publish(SUMMARY, lambda path: write_csv(path, rows))
         if page:

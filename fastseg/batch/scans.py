@@ -106,7 +106,7 @@ def _completed(scan: Scan, series: str | None, channel: int | None) -> Scan:
         scan,
         **paths,
         name=str(scan.name or io.case_name(scan.image)),
-        series=scan.series or series,
+        series=next((str(chosen) for chosen in (scan.series, series) if chosen is not None), None),
         channel=channel if scan.channel is None else scan.channel,
     )
 

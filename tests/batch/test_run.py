@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import pytest
 import fastseg
 from fastseg import InputError, Model, ModelError, OutputError, Scan, Volume, io, store
 from fastseg.batch.ledger import Ledger
+from fastseg.batch.task import attempt
 from fastseg.io.tables import read_csv
 from tests.batch.tasks import wait_until
 
@@ -177,6 +178,19 @@ def test_an_inconsistent_model_ends_the_batch(run, aam_model, tmp_path):
     (tmp_path / "broken.h5").write_bytes(store.encode(aam_model.provenance, broken))
     with pytest.raises(ModelError, match=r"broken\.h5: the model is inconsistent"):
         run(model=tmp_path / "broken.h5")
+
+
+def test_a_case_whose_worker_died_is_named_and_tried_again(run, monkeypatch):
+    def deadly(task):
+        if task.layout.case == "b":
+            raise BrokenExecutor("the worker died")
+        return attempt(task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fastseg.batch.run.attempt", deadly)
+        assert [row["reason"] for row in read_csv(run().summary)] == ["", "the worker died", ""]
+    batch = run()
+    assert (batch.reused, batch.counts) == (2, {"ok": 3})
 
 
 def test_two_runs_cannot_share_a_folder(run, tmp_path):
