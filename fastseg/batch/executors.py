@@ -22,6 +22,7 @@ Output = TypeVar("Output")
 CLUSTER_WINDOW = 1024  # tasks handed to an executor at once: enough for a large cluster, and memory stays flat
 TAPER = 32  # a bundle is at most this part of what is left, so that all workers end together
 CONNECT_SECONDS = 10
+CANCELLED = "the cluster or executor closed before this was done"
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _gather(
                 future.add_done_callback(ended.put)
             future = ended.get()
             indices = running.pop(future)
-            error = CancelledError("the task was cancelled") if future.cancelled() else future.exception()
+            error = CancelledError(CANCELLED) if future.cancelled() else future.exception()
             killed = type(error).__name__ == "KilledWorker"
             if killed and not last_try:
                 suspects += indices

@@ -63,6 +63,10 @@ def add_worker_arguments(parser: argparse.ArgumentParser) -> None:
 
 def worker_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `batch.executors.run_tasks`."""
+    if arguments.scheduler:
+        import logging
+
+        logging.disable(logging.ERROR)  # Dask logs tracebacks of what the cases' own reasons already say
     return {"jobs": arguments.jobs, "threads": arguments.threads, "executor": arguments.scheduler}
 
 

@@ -1,3 +1,4 @@
+import logging
 import shutil
 import socket
 import sys
@@ -30,6 +31,7 @@ def test_a_cluster_gives_the_local_masks_though_a_worker_is_killed(aam_model, sc
         workers[0].kill()
         assert not running.done()
         assert running.result(timeout=120) == 1
+        logging.disable(logging.NOTSET)
         with distributed.Client(address, set_as_default=False) as client:
             batch = fastseg.segment_batch(aam_model, scans / "a.nii.gz", tmp_path / "second", executor=client)
             assert batch.counts == {"ok": 1} and client.status == "running"
