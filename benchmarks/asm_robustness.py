@@ -1,6 +1,7 @@
 """The default ASM with rough starts, clicks, corrections and spoilt scans, and how well it knows when it is wrong."""
 
 import time
+from itertools import chain
 
 import numpy as np
 from scipy import ndimage
@@ -21,6 +22,8 @@ from fastseg.asm.contours import equidistant, normals, outline_of
 from fastseg.io import read_image
 from fastseg.maths.lumen import grow_lumen
 from fastseg.volume import Volume
+
+SPOILT_ROUNDS = 3
 
 
 def _outlines(trial, points=64):
@@ -108,10 +111,15 @@ def _spoilt(model, trial, random):
 
 
 def _flagging(model, trials, random):
-    fits = [(copy.fit(model), trial) for trial in trials for copy in (trial, *_spoilt(model, trial, random))]
-    dice = np.array([fit.masks.segments[0].dice(trial.truth) for fit, trial in fits])
-    flagged = np.array([fit.status != "ok" for fit, _ in fits])
-    return flag_counts(dice, flagged) | {"unspoilt_flagged": int(flagged[:: len(fits) // len(trials)].sum())}
+    dice, flagged = [], []
+    for trial in trials:
+        for copy in chain([trial], *(_spoilt(model, trial, random) for _ in range(SPOILT_ROUNDS))):
+            fit = copy.fit(model)
+            dice.append(fit.masks.segments[0].dice(trial.truth))
+            flagged.append(fit.status != "ok")
+    return flag_counts(np.array(dice), np.array(flagged)) | {
+        "unspoilt_flagged": sum(flagged[:: len(dice) // len(trials)])
+    }
 
 
 def _foreign(model, trials, others, random):

@@ -20,17 +20,18 @@ from fastseg.threads import parallel_map
 from fastseg.volume import Volume
 
 TRIALS = ("clean", "clicks", "moved start", "moved clicks", "noise", "moved slices")
+CLICKED_SHARE = 0.7  # of the spoilt scans: drawn ends alone keep most fits from being poor
 BIAS_FITS = 24
 BIAS_GAIN = 1.3  # iterating multiplies a bias by about this
-FLOOR_MARGINS = np.array([0, 0, 0.2, 0.055, 0])  # a floor is at least this far under the usual evidence
-FLOOR_SHARES = np.array([0.45, 0, 0.45, 3.5, 0])  # of the usual evidence; zero sets no floor
+FLOOR_MARGINS = np.array([0, 0, 0.2, 0.055, 0.2])  # a floor is at least this far under the usual evidence
+FLOOR_SHARES = np.array([0.45, 0, 0.45, 3, 1])  # of the usual evidence; zero sets no floor
 
 
 def _spoilt_start(tube: Tube, trial: str, radius: float, random: np.random.Generator) -> Start:
     frame, wall, slices = tube.frame, tube.outlines[0], tube.slices.tolist()
     array, strength = frame.view.array, random.random()
     if trial == "noise":
-        array = array + np.nanstd(array[::4, ::4]) * 4 * strength * random.standard_normal(array.shape, np.float32)
+        array = array + np.nanstd(array[::4, ::4]) * 6 * strength * random.standard_normal(array.shape, np.float32)
     elif trial == "moved slices":
         shifts = np.rint(random.normal(0, 1.2 * strength * radius, (array.shape[2], 2)) / frame.view.spacing[:2])
         array = np.dstack([np.roll(array[:, :, k], shift, (0, 1)) for k, shift in enumerate(shifts.astype(int))])
@@ -38,7 +39,7 @@ def _spoilt_start(tube: Tube, trial: str, radius: float, random: np.random.Gener
         angle = random.uniform(0, 2 * np.pi)
         wall = wall + (0.3 + 1.3 * strength) * radius * np.array([np.cos(angle), np.sin(angle)])
     frame = replace(frame, view=Volume(array, frame.view.affine))
-    if trial in ("clicks", "moved clicks"):
+    if trial in ("clicks", "moved clicks") or (trial in ("noise", "moved slices") and random.random() < CLICKED_SHARE):
         return Start(frame, {}, {slices[end]: centres(wall[end])[0] for end in (0, -1)})
     middle = len(slices) // 2
     return Start(frame, {slices[end]: wall[end] for end in (0, -1)}, {slices[middle]: centres(wall[middle])[0]})

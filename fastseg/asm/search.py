@@ -72,10 +72,11 @@ class Search:
         settings, positions = self.settings, self.positions
         rows = spread_out(len(contours), len(self.boundary.fine_shape.mean), np.flatnonzero(self.drawn).tolist())
         drawn, current = self.drawn[rows], contours[rows]
+        coarse_iterations = settings.iterations * (1 if drawn.any() else 2)  # with nothing drawn, it is further to go
         certainty = np.zeros(current.shape[:2])
         for level in reversed(range(len(self.pyramid))):
             shape = (self.boundary.coarse_shape if level else self.boundary.fine_shape).at(positions[rows])
-            for _ in range(settings.iterations if level else settings.finest_iterations):
+            for _ in range(coarse_iterations if level else settings.finest_iterations):
                 targets, certainty = self.best_positions(level, rows, current)
                 weights = certainty / max(certainty.max(), 1e-30)
                 weights[drawn] = 1

@@ -59,11 +59,11 @@ class Settings:
     levels: int = 2  # L, at most
     iterations: int = 3  # N, above the finest level
     finest_iterations: int = 1
-    smoothness: float = 0.05  # the regulariser's cost for one position between neighbours
+    smoothness: float = 0.3  # the regulariser's cost for one position between neighbours
     respace: bool = True
     free_step: bool = True
     steps: int = 4000  # of training the network
-    calibration_fits: int = 96
+    calibration_fits: int = 144
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -84,7 +84,6 @@ PRESETS = {
         levels=4,
         iterations=5,
         finest_iterations=5,
-        smoothness=0.3,
         respace=False,
         free_step=False,
         calibration_fits=48,
