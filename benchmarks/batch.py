@@ -148,7 +148,7 @@ def run(context: Context) -> dict:
     folder = Path(tempfile.mkdtemp(dir=context.scratch))
     try:
         bench = Bench(folder)
-        scaled = scaling(bench, 80 if context.quick else 300)
+        scaled = scaling(bench, 80 if context.quick else 200)
         return {
             "scaling": scaled,
             "large": large_batch(bench, 100 if context.quick else 2000),
