@@ -37,9 +37,10 @@ def _votes(model, queries_by_level):
         peers["faiss"] = partial(flat.search, k=k)
         times = {"fastseg": seconds(partial(tree.votes, queries, k), 3)}
         for name, search in peers.items():
+            stride = 10 if name == "faiss" else 1  # its exact search is a full scan
             began = time.perf_counter()
-            votes = tree.true[search(rotated)[1]].sum(axis=1)
-            times[name] = time.perf_counter() - began
+            votes = tree.true[search(np.ascontiguousarray(rotated[::stride]))[1]].sum(axis=1)
+            times[name] = (time.perf_counter() - began) * stride
             if name == "pykdtree_32":
                 same.append(np.mean(votes == tree.votes(queries, k)))
         for name, taken in times.items():
