@@ -107,7 +107,7 @@ def _kernels(context, folder, image):
     plane, voxels = overview_plane(scan.overview(spacing), locator.tone, spacing), fit.plane.grid.to_voxels(fit.nodes)
     points = local.samples.warp(voxels)
     target, sums = np.zeros((1, len(points)), np.float32), np.zeros((len(voxels), 12), np.float32)
-    view = corrector.band.view(scan, locator.locals, [each.nodes for each in location.fits], location.pose)
+    view = corrector.band.view(scan, locator.locals, location)
     paper_fit = aam.fit(paper, image).state.location.fits[0]
     work = {
         "warp": partial(local.samples.warp, voxels),

@@ -56,8 +56,10 @@ def _pulled(logits: Volume, points: np.ndarray, surface: np.ndarray) -> Volume:
 def correct(model: AamModel, image: Volume, previous: Fit, points: np.ndarray, structure: str | None = None) -> Fit:
     """Each point (RAS mm) goes to `structure`, or to the one whose boundary is nearest. Earlier points still hold."""
     watch = Stopwatch()
-    trace: Trace = previous.state
-    names = [each.name for each in model.structures]
+    trace: Trace | None = previous.state
+    if trace is None:
+        raise InputError(f"there is no boundary to correct: {previous.reason}")
+    names = model.names
     if structure is not None and structure not in names:
         raise InputError(f"the model has no structure {structure!r}; it has {', '.join(names)}")
     points = np.asarray(points, np.float64)

@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastseg.aam.local_model import LocalModel
+from fastseg.aam.locating import Location
 from fastseg.aam.scan import Scan, Tone, locally_normalised
 from fastseg.maths.checks import require, require_array
 from fastseg.maths.network import Network
-from fastseg.maths.procrustes import Similarity
 from fastseg.maths.resampling import lattice_points
 from fastseg.volume import Volume, bounding_box
 
 FAR = -2.0  # the prior, in band widths, of voxels beyond a local mesh
 SUREST_LOGIT = 8.0
+PRIOR_LOGIT = 2.5  # for each band width inside the fitted shape
 WINDOW_VOXELS = 4.0
 IMAGE_CHANNELS = 5  # two of grey level, three of position
 
@@ -38,15 +39,9 @@ class Band:
     spacing: np.ndarray
     widths: np.ndarray  # mm beyond each member's fit
 
-    def view(
-        self,
-        scan: Scan,
-        models: Sequence[LocalModel],
-        nodes: Sequence[np.ndarray],
-        pose: Similarity,
-        reach: float = 1.0,
-    ) -> View | None:
+    def view(self, scan: Scan, models: Sequence[LocalModel], location: Location, reach: float = 1.0) -> View | None:
         """The region that lies within `reach` band widths of the fits; None if that is outside the scan."""
+        nodes = [fit.nodes for fit in location.fits]
         outlines = np.vstack([models[k].body_embedding.warp(nodes[k]) for k in self.members])
         region = scan.around(outlines, reach * self.widths.max() + self.spacing.max(), self.spacing)
         if region is None:
@@ -64,7 +59,7 @@ class Band:
             return None
         region = region.crop(box)
         anchors = np.vstack([models[k].anchors for k in self.members])
-        back, half = pose.inverse(), np.ptp(anchors, axis=0) / 2 + 1e-3
+        back, half = location.pose.inverse(), np.ptp(anchors, axis=0) / 2 + 1e-3
         to_reference = np.eye(4)
         to_reference[:3] = np.column_stack([back.matrix, back.shift - anchors.mean(axis=0)]) / half[:, None]
         return View(region, priors[(slice(None), *box)], to_reference @ region.affine)
@@ -94,6 +89,11 @@ def channels(values: np.ndarray, priors: np.ndarray, placing: np.ndarray, tone: 
     return out
 
 
+def band_logits(network: Network, values: np.ndarray, view: View, tone: Tone) -> np.ndarray:
+    """A network that has learned a few dozen cases is too sure of faint edges, so the fitted shape has a vote too."""
+    return network.logits(channels(values, view.priors, view.placing, tone)) + PRIOR_LOGIT * view.priors
+
+
 @dataclass(frozen=True, eq=False)
 class Corrector:
     band: Band
@@ -101,7 +101,7 @@ class Corrector:
 
     def logits(self, view: View, tone: Tone) -> list[Volume]:
         """For each member. Beyond the band the answer is no."""
-        logits = self.network.logits(channels(standardised(view, tone), view.priors, view.placing, tone))
+        logits = band_logits(self.network, standardised(view, tone), view, tone)
         logits = np.where(view.priors > -1, np.clip(logits, -SUREST_LOGIT, SUREST_LOGIT), -SUREST_LOGIT)
         return [Volume(plane, view.region.affine) for plane in logits]
 

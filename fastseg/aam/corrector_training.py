@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from fastseg.aam.corrector import FAR, Band, Corrector, View, channels, standardised
-from fastseg.aam.degradation import vary_contrast
+from fastseg.aam.corrector import FAR, Band, Corrector, View, band_logits, channels, standardised
+from fastseg.aam.degradation import blot_surroundings, vary_contrast
 from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.aam.scan import Tone
@@ -23,15 +23,17 @@ from fastseg.maths.network_training import Example, train_network
 from fastseg.maths.resampling import lattice_points, sample, shares_on
 from fastseg.threads import parallel_map
 
-NARROWEST_BAND = 3.6  # voxels
+NARROWEST_BAND = 4.2  # voxels
 MOST_MEMBERS = 11  # with the image channels, one block of the network's input
 TURNED_SHARE = 0.6  # the other examples keep the scan's own voxels, as a new scan will
+MISFIT_SHARE = 0.3
+BLOTTED_SHARE = 0.25
 TURN_DEGREES = 10.0
 SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
 MOST_EXAMPLES = 400
 LEARNING_RATE = 0.018
-STEPS_A_SUBJECT = 50
-STEPS = (2500, 8000)
+STEPS_A_SUBJECT = 45
+STEPS = (2000, 7000)
 LEVELLING_CASES = 32
 LEVELS = np.linspace(-1, 1, 21, dtype=np.float32)
 
@@ -83,7 +85,7 @@ def plan_bands(
 def _prepare(band: Band, models: Sequence[LocalModel], tone: Tone, pair: tuple[Subject, Location]) -> _Prepared | None:
     subject, location = pair
     masks = [subject.masks[k] for k in band.members]
-    view = band.view(subject.scan, models, [fit.nodes for fit in location.fits], location.pose, reach=1.4)
+    view = band.view(subject.scan, models, location, reach=1.8)
     if view is None:
         return None
     near = np.abs(view.priors) < 1
@@ -113,14 +115,27 @@ def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, rng: np.random.G
     points = lattice_points(placing, shape).reshape(*shape, 3)
     patch = sample(values, points)
     seen = ~np.isnan(patch)
-    patch = vary_contrast(np.where(seen, patch, patch[seen].mean() if seen.any() else 0), tone.ct, rng)
-    slips = rng.normal(0, rng.choice([0.3, 0.3, 0.8]), (len(targets), 3)).astype(np.float32)
-    priors = np.array([sample(prior, points + slip, FAR) for prior, slip in zip(view.priors, slips, strict=True)])
+    inside = np.clip(SHARPNESS * (np.array([sample(target, points, 0) for target in targets]) - 0.5) + 0.5, 0, 1)
+    patch = np.where(seen, patch, patch[seen].mean() if seen.any() else 0)
+    if labelled.all() and rng.random() < BLOTTED_SHARE:
+        patch = blot_surroundings(patch, inside.max(axis=0), rng)
+    gross = rng.random() < MISFIT_SHARE
+    priors = np.array([_misfit(prior, points, gross, rng) for prior in view.priors])
     return Example(
-        channels(patch, priors, view.placing @ placing, tone) * seen,
-        np.clip(SHARPNESS * (np.array([sample(target, points, 0) for target in targets]) - 0.5) + 0.5, 0, 1),
+        channels(vary_contrast(patch, tone.ct, rng), priors, view.placing @ placing, tone) * seen,
+        inside,
         (priors > -1.1) & seen & labelled[:, None, None, None],
     )
+
+
+def _misfit(prior: np.ndarray, points: np.ndarray, gross: bool, rng: np.random.Generator) -> np.ndarray:
+    """The prior of a fit that is a little off or, if `gross`, far worse than training shows: the image must decide."""
+    if not gross:
+        return sample(prior, points + rng.normal(0, 0.4, 3).astype(np.float32), FAR)
+    middle = points[tuple(size // 2 for size in points.shape[:3])]
+    strain, slip = rng.normal(0, 0.12, (3, 3)).astype(np.float32), rng.normal(0, 2, 3).astype(np.float32)
+    warped = sample(prior, points + (points - middle) @ strain + slip, FAR)
+    return np.where(warped > FAR, warped + float(rng.normal(0.1, 0.3)), FAR)
 
 
 def _levelled(network: Network, examples: Sequence[_Prepared], tone: Tone) -> Network:
@@ -128,7 +143,7 @@ def _levelled(network: Network, examples: Sequence[_Prepared], tone: Tone) -> Ne
 
     def dice_by_level(example: _Prepared) -> np.ndarray:
         view = example.view
-        logits = network.logits(channels(example.values, view.priors, view.placing, tone))
+        logits = band_logits(network, example.values, view, tone)
         rows = []
         for logit, prior, target in zip(logits, view.priors, example.targets, strict=True):
             found = logit[prior > -1] + LEVELS[:, None] > 0

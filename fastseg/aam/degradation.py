@@ -38,6 +38,16 @@ def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.
     return bent * float(np.exp(rng.normal(0, 0.1))) + float(rng.normal(0.5, 0.03)) + 0.07 * noise
 
 
+def blot_surroundings(values: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Let a dark or a bright tissue spread over a random region, right up to the structures but not into them."""
+    field = smooth(rng.standard_normal(values.shape, np.float32), np.full(3, 4.0))
+    blot = np.clip(3 * (field / field.std() - float(rng.uniform(0, 1))), 0, 1) * (1 - inside)
+    extreme = float(rng.uniform(0, 0.08))
+    tissue = np.quantile(values[::2, ::2, ::2], extreme if rng.random() < 0.5 else 1 - extreme)
+    grain = 0.3 * (values - smooth(values, np.ones(3)))
+    return values + blot * (np.float32(tissue) + grain - values)
+
+
 def spoil(image: Volume, rng: np.random.Generator) -> Volume:
     """Noise, blur, a blotted-out region or a wrong pose, of random strength."""
     values, affine = image.array, image.affine

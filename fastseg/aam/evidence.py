@@ -11,13 +11,15 @@ from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.fit import Status
 from fastseg.maths.checks import require
-from fastseg.maths.modality import looks_like_ct
+from fastseg.maths.modality import looks_like_ct, sparse_values
 from fastseg.maths.quality import Calibration, judge
 from fastseg.maths.resampling import sample
 from fastseg.volume import Grid, Volume
 
 MEASURES = 5
-UNLIKE = 0.8  # shares of the usual global correlation
+CHECK_BELOW = 0.76  # the last stage has seen the cases that calibrate the score, which therefore runs a little high
+MOST_TURN_DEGREES = 50
+UNLIKE = 0.73  # shares of the usual global correlation
 FOREIGN = 0.6
 
 
@@ -52,17 +54,26 @@ class Trust:
     low_correlation: float  # which few of those cases fell below
     hounsfield: bool  # whether the training scans looked like CT
 
-    def objection(self, image: Volume, overview: Volume) -> str:
+    def objection(self, image: Volume) -> str:
         """Why no fit to this scan can be right, if so."""
-        if np.ptp(overview.array) < 1e-3:
+        values = sparse_values(image)
+        if not values.size or values.min() == values.max():
             return "the scan is blank"
         if looks_like_ct(image) == self.hounsfield:
             return ""
         found, wanted = ("not in Hounsfield units", "CT") if self.hounsfield else ("CT", "another modality")
         return f"the scan is {found}, and the model was trained on {wanted}"
 
-    def verdict(self, quality: dict[str, float], correlation: float) -> tuple[Status, str]:
-        status, reason = judge(quality)
+    def is_doubtful(self, correlation: float) -> bool:
+        """Whether a match is low, but not so low that the case fails anyway."""
+        return FOREIGN * self.usual_correlation <= correlation < self.low_correlation
+
+    def verdict(self, quality: dict[str, float], location: Location) -> tuple[Status, str]:
+        status, reason = judge(quality, CHECK_BELOW)
+        correlation, matrix = location.correlation, location.pose.matrix
+        turn = np.degrees(np.arccos(np.clip((np.trace(matrix) / np.linalg.norm(matrix[0]) - 1) / 2, -1, 1)))
+        if status == "ok" and turn > MOST_TURN_DEGREES:
+            status, reason = "check", f"the fit is turned by {turn:.0f}°: check the orientation in the scan's header"
         if correlation < UNLIKE * self.usual_correlation:
             status = "failed" if status == "failed" or correlation < FOREIGN * self.usual_correlation else "check"
             match = f"{correlation:.2f}, usually {self.usual_correlation:.2f}"

@@ -40,7 +40,7 @@ def draw_boundaries(
         return parallel_map(lambda k: regressors[k].logits(locator.locals[k], location.fits[k]), range(len(regressors)))
     logits: dict[int, Volume] = {}
     for corrector in correctors:
-        view = corrector.band.view(scan, locator.locals, [fit.nodes for fit in location.fits], location.pose)
+        view = corrector.band.view(scan, locator.locals, location)
         if view is not None:
             logits.update(zip(corrector.band.members, corrector.logits(view, locator.tone), strict=True))
     return [logits.get(k) for k in range(len(locator.locals))]
@@ -49,12 +49,15 @@ def draw_boundaries(
 def fit(model: AamModel, image: Volume) -> Fit:
     """Segment every structure of the model, with no help."""
     watch, locator = Stopwatch(), model.locator
+    if objection := model.trust.objection(image):
+        nothing = tuple(Segment.from_mask(structure, NOWHERE[1]) for structure in model.structures)
+        return Fit(Segmentation(image.grid, nothing), "failed", objection, dict.fromkeys(model.names, 0.0), {})
     scan = Scan.of(image, locator.tone.ct)
     overview = scan.overview(locator.overview_mm)
     location = locator.locate(scan, overview, model.settings, watch)
-    objection = model.trust.objection(image, overview)
-    doubtful = not objection and location.correlation < model.trust.low_correlation
-    if doubtful and locator.prefers_upside_down(overview, location, model.settings):
+    if model.trust.is_doubtful(location.correlation) and locator.prefers_upside_down(
+        overview, location, model.settings
+    ):
         objection = "the scan fits better upside down: check the orientation in its header"
     watch.lap("checks")
     logits = draw_boundaries(locator, model.regressors, model.correctors, scan, location)
@@ -82,7 +85,7 @@ def conclude(model: AamModel, image: Volume, trace: Trace, watch: Stopwatch) -> 
         if in_scan < 0.9 or (segment.voxels and _touches_edge(segment, grid.shape)):
             partial.append(segment.name)
         quality[segment.name] = model.trust.calibrations[k].expected_dice(measures) if segment.voxels else 0.0
-    status, reason = model.trust.verdict(quality, location.correlation)
+    status, reason = model.trust.verdict(quality, location)
     watch.lap("masks")
     return Fit(
         Segmentation(grid, tuple(segments)),

@@ -29,6 +29,10 @@ class AamModel:
     overlapping: np.ndarray  # (structures, structures): whether the two may share a voxel
     trust: Trust
 
+    @property
+    def names(self) -> list[str]:
+        return [structure.name for structure in self.structures]
+
     def check(self) -> None:
         count = len(self.structures)
         require(0 < count == len(self.locator.locals) == len(self.trust.calibrations), "the number of structures")

@@ -42,7 +42,7 @@ class Settings:
     network_voxels: int = 200_000  # the most that the network sees for one structure
     network_steps: int = 0  # 0 lets the number of cases decide
     network_patch: int = 24  # the side of a training example, in voxels
-    calibration_fits: int = 96
+    calibration_fits: int = 160
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

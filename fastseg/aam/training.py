@@ -20,14 +20,15 @@ from fastseg.aam.scan import Scan, upright
 from fastseg.aam.settings import Settings
 from fastseg.aam.symmetry import mirror_partners
 from fastseg.aam.training_set import Subject, TrainingSet, prepare
-from fastseg.maths.quality import calibrate
+from fastseg.maths.quality import Calibration, calibrate
 from fastseg.maths.resampling import sample_grid
 from fastseg.progress import Stopwatch, track
 from fastseg.segmentation import Case, Structure
 from fastseg.threads import parallel_map
 from fastseg.volume import Volume
 
-UNSPOILT_EVERY = 3  # of the fits that calibrate the quality score
+UNSPOILT_EVERY = 4  # of the fits that calibrate the quality score
+TOTAL_MISS = 0.1  # Dice
 
 
 def with_mirror_images(data: TrainingSet, structures: Sequence[Structure]) -> tuple[TrainingSet, str]:
@@ -91,6 +92,12 @@ def _calibration_jobs(subjects: Sequence[Subject], count: int, rng: np.random.Ge
     return [*np.resize(order, count), *dict.fromkeys(few)]
 
 
+def _calibration(table: np.ndarray) -> Calibration:
+    """Total misses are easy to tell, and would bend the curve away from the middling results where it matters."""
+    informative = table[table[:, -1] >= min(TOTAL_MISS, np.median(table[:, -1]))]
+    return calibrate(informative[:, :-1], informative[:, -1])
+
+
 def train(cases: Sequence[Case], structures: Sequence[Structure], settings: Settings, *, seed: int) -> AamModel:
     data, notes = prepare(cases, structures, settings), []
     if settings.mirror == "auto":
@@ -121,7 +128,7 @@ def train(cases: Sequence[Case], structures: Sequence[Structure], settings: Sett
     tables = [np.array([row for row in column if row is not None]) for column in zip(*rows, strict=True)]
     low, usual = np.quantile([location.correlation for location in locations], [0.05, 0.5]).tolist()
     trust = Trust(
-        tuple(calibrate(table[:, :-1], table[:, -1]) for table in tables),
+        tuple(map(_calibration, tables)),
         usual,
         min(low, 0.95 * usual),
         data.hounsfield,

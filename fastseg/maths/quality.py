@@ -47,11 +47,11 @@ def calibrate(evidence: np.ndarray, dice: np.ndarray) -> Calibration:
     return Calibration(np.append(slopes, weights[-1] - slopes @ centre))
 
 
-def judge(quality: Mapping[str, float]) -> tuple[Status, str]:
+def judge(quality: Mapping[str, float], check_below: float = CHECK_BELOW) -> tuple[Status, str]:
     """The status of a case, and its reason, from the expected Dice of the structures that lie in the scan."""
     if not quality:
         return "failed", "no structure of the model lies in the scan"
-    doubtful = ", ".join(f"{name} {score:.2f}" for name, score in quality.items() if not score >= CHECK_BELOW)
+    doubtful = ", ".join(f"{name} {score:.2f}" for name, score in quality.items() if not score >= check_below)
     if not doubtful:
         return "ok", ""
     return "check" if max(quality.values()) >= FAILED_BELOW else "failed", f"low expected Dice: {doubtful}"

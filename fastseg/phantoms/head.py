@@ -23,8 +23,8 @@ class _Space:
         self.rng = rng
 
     def ball(self, centre: tuple[float, ...], radii: tuple[float, ...], variation: float = 1.0) -> np.ndarray:
-        middle = self.rng.normal(centre, 1.2 * variation).tolist()
-        sizes = (radii * np.exp(self.rng.normal(0, 0.06 * variation, 3))).tolist()
+        middle = self.rng.normal(centre, 1.2 * variation, 3).tolist()
+        sizes = np.multiply(radii, np.exp(self.rng.normal(0, 0.06 * variation, 3))).tolist()
         squares = sum(
             ((axis - at) / size) ** 2 for axis, at, size in zip((self.x, self.y, self.z), middle, sizes, strict=True)
         )
