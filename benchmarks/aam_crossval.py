@@ -1,4 +1,4 @@
-"""The AAM's accuracy by three-fold cross-validation on the training scans."""
+"""The AAM's accuracy by cross-validation on the training scans."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ import fastseg
 from benchmarks.aam_common import by_structure, data_sets, dice_of
 from fastseg import aam
 
-FOLDS = 3
+MANY_CASES = 100  # from here on two folds, not three, to keep the run short
 
 
 def _cross_validated(context, folder, preset):
     """Folds are runs of cases, so that neighbours by name, which may be one person, mostly stay together."""
     dataset, rows = fastseg.read_dataset(folder), []
-    for held in np.array_split(np.arange(len(dataset)), FOLDS):
+    for held in np.array_split(np.arange(len(dataset)), 3 if len(dataset) < MANY_CASES else 2):
         rest = dataset.subset(np.setdiff1d(np.arange(len(dataset)), held).tolist())
         model = fastseg.train("aam", rest, preset=preset, settings=aam.SMALL if context.quick else None)
         rows += [dice_of(model.segment(case.image).masks, case) for case in dataset.subset(held.tolist())]

@@ -172,6 +172,6 @@ def train_correctors(
         if not examples:
             raise InputError("the cases are too unlike each other: no fit came near its labels")
         draw = partial(_draw, examples, data.tone, settings.network_patch)
-        network = train_network(draw, steps=steps, seed=seed, rate=LEARNING_RATE)
+        network = train_network(draw, steps=steps, seed=seed, light=True, rate=LEARNING_RATE)
         correctors.append(Corrector(band, _levelled(network, examples, data.tone)))
     return tuple(correctors)

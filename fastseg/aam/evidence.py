@@ -68,7 +68,7 @@ class Trust:
         """Whether a match is low, but not so low that the case fails anyway."""
         return FOREIGN * self.usual_correlation <= correlation < self.low_correlation
 
-    def verdict(self, quality: dict[str, float], location: Location) -> tuple[Status, str]:
+    def verdict(self, quality: dict[str, float], location: Location, upside_down: bool) -> tuple[Status, str]:
         status, reason = judge(quality, CHECK_BELOW)
         correlation, matrix = location.correlation, location.pose.matrix
         turn = np.degrees(np.arccos(np.clip((np.trace(matrix) / np.linalg.norm(matrix[0]) - 1) / 2, -1, 1)))
@@ -78,6 +78,8 @@ class Trust:
             status = "failed" if status == "failed" or correlation < FOREIGN * self.usual_correlation else "check"
             match = f"{correlation:.2f}, usually {self.usual_correlation:.2f}"
             reason = f"the scan is unlike the training scans (its match is {match})"
+        if upside_down:
+            return "check" if status == "ok" else status, "the scan fits better upside down: check its header"
         return status, reason
 
     def check(self) -> None:

@@ -28,7 +28,7 @@ class Trace(NamedTuple):
 
     location: Location
     logits: list[Volume | None]  # for each structure, on its working grid
-    objection: str  # why the fit fails, whatever its quality
+    upside_down: bool  # whether the scan fits better that way
     pins: tuple[np.ndarray, ...]  # for each structure, the points that corrections have given so far
 
 
@@ -55,14 +55,12 @@ def fit(model: AamModel, image: Volume) -> Fit:
     scan = Scan.of(image, locator.tone.ct)
     overview = scan.overview(locator.overview_mm)
     location = locator.locate(scan, overview, model.settings, watch)
-    if model.trust.is_doubtful(location.correlation) and locator.prefers_upside_down(
-        overview, location, model.settings
-    ):
-        objection = "the scan fits better upside down: check the orientation in its header"
+    doubtful = model.trust.is_doubtful(location.correlation)
+    upside_down = doubtful and locator.prefers_upside_down(overview, location, model.settings)
     watch.lap("checks")
     logits = draw_boundaries(locator, model.regressors, model.correctors, scan, location)
     watch.lap("regressors" if model.regressors else "corrector")
-    return conclude(model, image, Trace(location, logits, objection, (np.zeros((0, 3)),) * len(logits)), watch)
+    return conclude(model, image, Trace(location, logits, upside_down, (np.zeros((0, 3)),) * len(logits)), watch)
 
 
 def _touches_edge(segment: Segment, shape: tuple[int, ...]) -> bool:
@@ -85,12 +83,12 @@ def conclude(model: AamModel, image: Volume, trace: Trace, watch: Stopwatch) -> 
         if in_scan < 0.9 or (segment.voxels and _touches_edge(segment, grid.shape)):
             partial.append(segment.name)
         quality[segment.name] = model.trust.calibrations[k].expected_dice(measures) if segment.voxels else 0.0
-    status, reason = model.trust.verdict(quality, location)
+    status, reason = model.trust.verdict(quality, location, trace.upside_down)
     watch.lap("masks")
     return Fit(
         Segmentation(grid, tuple(segments)),
-        "failed" if trace.objection else status,
-        trace.objection or reason,
+        status,
+        reason,
         quality,
         {structure.name: part for structure, part in zip(model.structures, probabilities, strict=True)},
         tuple(absent),

@@ -62,7 +62,10 @@ class Locator:
         for signs in UPSIDE_DOWN:
             turned = upright(Volume(plane.array, np.diag([*signs, 1]) @ plane.affine))
             *_, match = self._search(Volume(np.ascontiguousarray(turned.array), turned.affine), settings, Stopwatch())
-            if match.correlation > location.correlation and match.explained > CLEARLY_BETTER * location.explained:
+            if (
+                match.correlation > location.correlation + 0.05
+                and match.explained > CLEARLY_BETTER * location.explained
+            ):
                 return True
         return False
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fastseg.errors import InputError
+from fastseg.maths.checks import check_settings
 
 CHOICES = {
     "modality": ("auto", "ct", "mr"),
@@ -66,12 +66,7 @@ class Settings:
     calibration_fits: int = 144
 
     def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
-        for name, (low, high) in RANGES.items():
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
+        check_settings(self, CHOICES, RANGES)
 
 
 PRESETS = {

@@ -1,10 +1,26 @@
-"""Checks on loaded models. Kernels trust shapes and indices, so each part of a model has a `check` method."""
+"""Checks on settings and on loaded models.
+
+Kernels trust shapes and indices, so each part of a model has a `check` method.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from fastseg.errors import ModelError
+from fastseg.errors import InputError, ModelError
 
 LARGEST = 1e12  # products of larger numbers overflow float32
+
+
+def check_settings(
+    settings: object, choices: Mapping[str, tuple[str, ...]], ranges: Mapping[str, tuple[float, float]]
+) -> None:
+    for name, allowed in choices.items():
+        if getattr(settings, name) not in allowed:
+            raise InputError(f"{name} must be one of {', '.join(allowed)}, not {getattr(settings, name)!r}")
+    for name, (low, high) in ranges.items():
+        if not low <= getattr(settings, name) <= high:
+            raise InputError(f"{name} must be from {low} to {high}, not {getattr(settings, name)}")
 
 
 def require(condition: object, what: str) -> None:

@@ -19,14 +19,10 @@ WIDEST = 256
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A convolution of 27 taps and a rectifier or, as the last layer, a plain one of 1 tap."""
+    """A convolution of 27 taps or of 1, and a rectifier unless it is the last."""
 
     weights: np.ndarray  # (taps, inputs, outputs)
     bias: np.ndarray
-
-    @property
-    def floor(self) -> float:
-        return 0.0 if len(self.weights) > 1 else -np.inf
 
     @cached_property
     def _packed(self) -> tuple[np.ndarray, np.ndarray]:
@@ -34,8 +30,8 @@ class Layer:
         bias[: len(self.bias)] = self.bias
         return pack_filters(self.weights), bias
 
-    def apply(self, layout: Layout, features: np.ndarray) -> np.ndarray:
-        return layout.convolve(features, *self._packed, self.floor)
+    def apply(self, layout: Layout, features: np.ndarray, floor: float) -> np.ndarray:
+        return layout.convolve(features, *self._packed, floor)
 
     def check(self) -> None:
         require_array(self.weights, (None, None, None), np.float32, "network weights")
@@ -46,11 +42,15 @@ Tape = list[tuple[Layout, np.ndarray, np.ndarray]]
 """Each layer's layout, input and output, kept for training."""
 
 
-def layer_shapes(inputs: int, widths: Sequence[int], outputs: int) -> list[tuple[int, int, int]]:
-    """Two layers a level on the way down, one a level on the way up, and the last."""
+def layer_shapes(inputs: int, widths: Sequence[int], outputs: int, light: bool) -> list[tuple[int, int, int]]:
+    """Two layers a level on the way down, one a level on the way up, and the last.
+
+    If `light`, the second layer has 1 tap, which saves a quarter of the work.
+    """
     down = [width for width in widths for _ in range(2)]
     channels = [inputs, *down, *widths[-2::-1], widths[0]]
-    return [(27, channels[i], channels[i + 1]) for i in range(len(channels) - 1)] + [(1, widths[0], outputs)]
+    body = [(1 if light and i == 1 else 27, channels[i], channels[i + 1]) for i in range(len(channels) - 1)]
+    return [*body, (1, widths[0], outputs)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +71,17 @@ class Network:
     def outputs(self) -> int:
         return len(self.layers[-1].bias)
 
+    def floor(self, layer: Layer) -> float:
+        return -np.inf if layer is self.layers[-1] else 0.0
+
     def logits(self, channels: np.ndarray, tape: Tape | None = None) -> np.ndarray:
         """From (inputs, depth, height, width) to (outputs, depth, height, width), for any size."""
         require(len(channels) == self.inputs, "the network's inputs")
         layers = iter(self.layers)
 
         def step(layout: Layout, features: np.ndarray) -> np.ndarray:
-            out = next(layers).apply(layout, features)
+            layer = next(layers)
+            out = layer.apply(layout, features, self.floor(layer))
             if tape is not None:
                 tape.append((layout, features, out))
             return out
@@ -98,4 +102,4 @@ class Network:
         require(all(0 < width <= WIDEST and width % LANES == 0 for width in widths), "the network's widths")
         require(0 < self.inputs <= WIDEST and 0 < self.outputs <= WIDEST, "the network's ends")
         shapes = [layer.weights.shape for layer in self.layers]
-        require(shapes == layer_shapes(self.inputs, widths, self.outputs), "the network's layers")
+        require(shapes == layer_shapes(self.inputs, widths, self.outputs, shapes[1][0] == 1), "the network's layers")

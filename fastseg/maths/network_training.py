@@ -40,7 +40,7 @@ def gradients(network: Network, example: Example) -> list[Layer]:
         layout, features, out = tape.pop()
         layer = network.layers[len(tape)]
         taps, inputs, outputs = layer.weights.shape
-        bias = rectify_gradient(gradient, out, np.float32(layer.floor)).reshape(-1, LANES, LANES).sum(axis=1)
+        bias = rectify_gradient(gradient, out, np.float32(network.floor(layer))).reshape(-1, LANES, LANES).sum(axis=1)
         offsets = layout.offsets(taps, len(features))
         filters = filter_gradient(features, offsets, gradient, min(inputs, LANES), layout.start, layout.stop)
         found.append(Layer(unpack_filters(filters, layer.weights.shape), bias.ravel()[:outputs]))
@@ -61,7 +61,7 @@ def gradients(network: Network, example: Example) -> list[Layer]:
 
 
 class _Parameter:
-    """One array under training. Filters take orthogonalised steps; biases and the last layer take Adam's."""
+    """One array under training. Filters of 27 taps take orthogonalised steps; the rest take Adam's."""
 
     def __init__(self, value: np.ndarray) -> None:
         self.value = value.astype(np.float32)
@@ -82,14 +82,13 @@ class _Parameter:
             self.value = self.value - rate * ADAM_RATE_SHARE * self.momentum / size
 
 
-def _random_network(
-    draw: Callable[[np.random.Generator], Example], widths: Sequence[int], rng: np.random.Generator
-) -> Network:
-    first = draw(rng)
+def _random_network(example: Example, widths: Sequence[int], light: bool, rng: np.random.Generator) -> Network:
+    shapes = layer_shapes(len(example.channels), widths, len(example.targets), light)
+    variances = [2.0] * (len(shapes) - 1) + [0.1]
     return Network(
         tuple(
-            Layer(rng.normal(0, np.sqrt((2 if taps > 1 else 0.1) / (taps * ins)), (taps, ins, outs)), np.zeros(outs))
-            for taps, ins, outs in layer_shapes(len(first.channels), widths, len(first.targets))
+            Layer(rng.normal(0, np.sqrt(variance / (shape[0] * shape[1])), shape), np.zeros(shape[2]))
+            for shape, variance in zip(shapes, variances, strict=True)
         )
     )
 
@@ -100,6 +99,7 @@ def train_network(
     steps: int,
     seed: int,
     widths: Sequence[int] = (16, 32, 64),
+    light: bool = False,
     rate: float = 0.03,
     initial: Network | None = None,
 ) -> Network:
@@ -108,7 +108,8 @@ def train_network(
     `widths` are the channels at each level, in multiples of 16. The rate falls linearly to zero. Training goes on
     from `initial` if that is given.
     """
-    initial = initial or _random_network(draw, widths, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    initial = initial or _random_network(draw(rng), widths, light, rng)
     parameters = [(_Parameter(layer.weights), _Parameter(layer.bias)) for layer in initial.layers]
 
     def current() -> Network:

@@ -13,7 +13,7 @@ def random_network(rng, inputs, widths, outputs):
                 rng.normal(0, np.sqrt(2 / (shape[0] * shape[1])), shape).astype(np.float32),
                 rng.normal(0, 0.1, shape[2]).astype(np.float32),
             )
-            for shape in layer_shapes(inputs, widths, outputs)
+            for shape in layer_shapes(inputs, widths, outputs, light=len(widths) == 2)
         )
     )
 
@@ -27,7 +27,7 @@ def slow_logits(layers, channels):
         padded = np.pad(x, [(0, 0)] + [(side // 2, side // 2)] * 3)
         windows = np.lib.stride_tricks.sliding_window_view(padded, (side,) * 3, axis=(1, 2, 3))
         out = np.einsum("idhwt,tio->odhw", windows.reshape(*x.shape, -1), layer.weights, optimize=True)
-        return np.maximum(out + layer.bias[:, None, None, None], layer.floor)
+        return np.maximum(out + layer.bias[:, None, None, None], 0 if layers else -np.inf)
 
     def level(x, below):
         x = step(step(x))

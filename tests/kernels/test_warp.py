@@ -47,6 +47,7 @@ def test_unwarp_matches_the_slow_twin():
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_unwarp_survives_wild_nodes():
     nodes = bent_nodes(1)
     nodes[:6, 0] = np.nan, np.inf, -np.inf, 1e30, -1e30, 1e12
