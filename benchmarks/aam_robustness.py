@@ -129,6 +129,7 @@ def _changes(model, random):
         changes[f"{name}_header"] = lambda case, degrees=degrees: _turned_header(case, degrees)
         changes[f"{name}_resampled"] = lambda case, degrees=degrees: _turned(case, degrees)
     return changes | {
+        "yaw_5_resampled": lambda case: _turned(case, [0, 0, 5]),  # what resampling alone costs
         "metre_of_air": lambda case: _extended(case, body=False),
         "metre_of_body": lambda case: _extended(case, body=True),
         "couch_and_mask": _couch_and_mask,

@@ -28,7 +28,7 @@ from fastseg.volume import Volume
 
 PAPER_SHAPE = (512, 512, 190)
 PAPER_SECONDS = {"aam": 17 * 60, "hardware": "2 GHz Pentium, other scans; not comparable"}
-PEER_SCANS = 5
+PEER_SCANS = 3
 BATCH_SCANS = 200
 
 

@@ -16,7 +16,7 @@ from fastseg.progress import Stopwatch
 from fastseg.volume import Volume
 
 NARROWEST_VOXELS = 1.5  # the reach of one point
-REACH = 1.0  # against the distance that the boundary has to move
+REACH = 0.5  # against the distance that the boundary has to move
 
 
 def _bumps(places: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:

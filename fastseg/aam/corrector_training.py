@@ -99,7 +99,7 @@ def _prepare(band: Band, models: Sequence[LocalModel], tone: Tone, pair: tuple[S
     return _Prepared(view, values, np.array(targets, np.float32), np.array([m is not None for m in masks]), centres)
 
 
-def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, rng: np.random.Generator) -> Example:
+def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, hardness: float, rng: np.random.Generator) -> Example:
     """A patch: perhaps turned and stretched, with its contrast varied, and with the fit a little off."""
     view, values, targets, labelled, centres = examples[int(rng.integers(len(examples)))]
     size = np.array(values.shape)
@@ -117,9 +117,9 @@ def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, rng: np.random.G
     seen = ~np.isnan(patch)
     inside = np.clip(SHARPNESS * (np.array([sample(target, points, 0) for target in targets]) - 0.5) + 0.5, 0, 1)
     patch = np.where(seen, patch, patch[seen].mean() if seen.any() else 0)
-    if labelled.all() and rng.random() < BLOTTED_SHARE:
+    if labelled.all() and rng.random() < hardness * BLOTTED_SHARE:
         patch = blot_surroundings(patch, inside.max(axis=0), rng)
-    gross = rng.random() < MISFIT_SHARE
+    gross = rng.random() < hardness * MISFIT_SHARE
     priors = np.array([_misfit(prior, points, gross, rng) for prior in view.priors])
     return Example(
         channels(vary_contrast(patch, tone.ct, rng), priors, view.placing @ placing, tone) * seen,
@@ -166,12 +166,13 @@ def train_correctors(
     pairs = [pairs[i] for i in np.random.default_rng(seed).permutation(len(pairs))[:MOST_EXAMPLES]]
     steps = settings.network_steps or int(np.clip(STEPS_A_SUBJECT * len(pairs), *STEPS))
     steps = -(-steps // min(len(bands), 3))
+    hardness = min(steps / 1000, 1) ** 2  # a short training has no steps to spare for rare troubles
     correctors = []
     for band in bands:
         examples = [e for e in parallel_map(partial(_prepare, band, models, data.tone), pairs) if e is not None]
         if not examples:
             raise InputError("the cases are too unlike each other: no fit came near its labels")
-        draw = partial(_draw, examples, data.tone, settings.network_patch)
+        draw = partial(_draw, examples, data.tone, settings.network_patch, hardness)
         network = train_network(draw, steps=steps, seed=seed, light=True, rate=LEARNING_RATE)
         correctors.append(Corrector(band, _levelled(network, examples, data.tone)))
     return tuple(correctors)

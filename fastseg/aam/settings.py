@@ -51,7 +51,7 @@ class Settings:
 PRESETS = {"default": Settings(), "paper": Settings(parts=18, starts=1, last_stage="regressors")}
 SMALL: dict[str, Any] = {
     "frame_voxels": 15_000,
-    "network_steps": 150,
+    "network_steps": 200,
     "network_patch": 20,
     "calibration_fits": 16,
     "folds": 2,

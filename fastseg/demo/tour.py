@@ -16,7 +16,7 @@ from fastseg.evaluation.scoring import Row
 from fastseg.io.atomic import replacing
 
 TRAINING_SEEDS, TEST_SEEDS = range(14), range(100, 103)
-LONGER = {"asm": {"steps": 700}, "aam": {"network_steps": 400}}  # still a small part of a real training
+LONGER = {"asm": {"steps": 700}, "aam": {"network_steps": 450}}  # still a small part of a real training
 
 PAGE, GUIDE = "report.html", "README.txt"
 GUIDE_TEXT = """Written by `fastseg demo`, which replaces these files each time it runs. Every scan here is synthetic.
