@@ -1,7 +1,6 @@
 """Data sets, cached models and scores for the AAM benchmarks."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -12,6 +11,13 @@ import fastseg
 from fastseg import aam
 from fastseg.demo.examples import HEAD, TRAINING_SEEDS
 from fastseg.segmentation import Case
+
+# A child inherits its parent's peak memory, so a small process stands between the benchmark and what it measures.
+WATCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def data_sets(context):
@@ -36,12 +42,10 @@ def read_cases(folder, split="Ts"):
 
 def timed_process(*arguments):
     """Run Python to its end; give the wall time and the peak memory."""
+    command = [sys.executable, "-c", WATCHER, sys.executable, *map(str, arguments)]
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, process.args)
-    return {"seconds": time.perf_counter() - began, "peak_mb": usage.ru_maxrss / 1024}
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return {"seconds": time.perf_counter() - began, "peak_mb": int(printed.split()[-1]) / 1024}
 
 
 def model_path(context, folder, preset, cases=None):
