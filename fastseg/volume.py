@@ -27,6 +27,11 @@ def corners(low: ArrayLike, high: ArrayLike) -> np.ndarray:
     return np.array(list(product(*np.stack([low, high], axis=1))), dtype=np.float64)
 
 
+def neighbour_offsets(shape: tuple[int, ...]) -> np.ndarray:
+    """The steps from a voxel to the 27 round it, itself included, in a flat C-order array of this shape."""
+    return np.array([shape[1] * shape[2], shape[2], 1]) @ (np.indices((3, 3, 3)).reshape(3, -1) - 1)
+
+
 def bounding_box(mask: np.ndarray) -> Box:
     """The smallest box that holds every non-zero voxel; of size zero if there is none."""
     box = [slice(0, size) for size in mask.shape]

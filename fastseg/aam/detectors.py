@@ -14,7 +14,7 @@ from fastseg.maths.checks import require, require_array
 from fastseg.maths.feature_maps import round_up
 from fastseg.maths.resampling import separable
 from fastseg.threads import parallel_ranges
-from fastseg.volume import Volume, bounding_box
+from fastseg.volume import Volume, bounding_box, neighbour_offsets
 
 WINDOW_VOXELS = 3.0  # the local normalisation's sigma
 AIR_KEPT_VOXELS = 5
@@ -59,7 +59,7 @@ class Detectors:
         start = half * int(strides.sum())
         count = round_up(padded.size - 2 * start)
         rows = strides[:2] @ np.indices((side, side)).reshape(2, -1) - start
-        neighbours = strides @ (np.indices((3, 3, 3)).reshape(3, -1) - 1)
+        neighbours = neighbour_offsets(padded.shape)
 
         def search_block(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
             block = np.zeros((side * side, side, LANES), np.float32)

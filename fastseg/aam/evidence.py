@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastseg.aam.labelling import NEGLIGIBLE_LOGIT
 from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.fit import Status
 from fastseg.maths.checks import require
+from fastseg.maths.logistic import logistic
 from fastseg.maths.modality import looks_like_ct, sparse_values
 from fastseg.maths.quality import Calibration, judge
 from fastseg.maths.resampling import sample
@@ -41,7 +43,7 @@ def gather(local: LocalModel, index: int, location: Location, logits: Volume | N
         fitted_ml = usual_ml * abs(np.linalg.det(local.mesh.affine_part(fit.nodes)))
         covered = np.mean(sample(logits.array, logits.grid.to_voxels(body)) > 0) / max(in_scan, 0.01)
         agreement = min(2 * covered * fitted_ml / (fitted_ml + found_ml), 1)
-        probability = 1 / (1 + np.exp(-logits.array[logits.array > -3.8]))
+        probability = logistic(logits.array[logits.array > NEGLIGIBLE_LOGIT])
         certainty = 2 * probability[probability > 0.5].sum() / (probability.sum() + np.count_nonzero(inside))
         size = -min(np.log(found_ml / usual_ml) ** 2, 2)
     return Evidence(np.array([location.correlation, fit.correlation, agreement, certainty, size]), in_scan)

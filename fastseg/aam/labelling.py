@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastseg.maths.logistic import logistic
 from fastseg.maths.resampling import resampling_matrix, separable
 from fastseg.segmentation import Segment, Structure
 from fastseg.volume import Box, Grid, Volume, bounding_box, shared_box
@@ -29,7 +30,7 @@ def probability_on(grid: Grid, logits: Volume | None) -> tuple[Box, np.ndarray]:
             return NOWHERE
         box.append(slice(start, stop))
         matrices.append(resampling_matrix(logits.shape[axis], (start - origin) / ratio, 1 / ratio, stop - start))
-    return tuple(box), 0.5 + 0.5 * np.tanh(0.5 * separable(logits.array, matrices))
+    return tuple(box), logistic(separable(logits.array, matrices))
 
 
 def settle(

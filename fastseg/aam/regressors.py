@@ -11,15 +11,11 @@ from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.kernels.regression import regress_voxels
 from fastseg.maths.checks import require, require_array
 from fastseg.threads import parallel_map, parallel_ranges
-from fastseg.volume import Volume
+from fastseg.volume import Volume, neighbour_offsets
 
 TAPS = 27
 BAND_STEPS = 2.5
 SUREST = 0.02  # probabilities are kept this far from 0 and 1, so that their logits interpolate well
-
-
-def neighbour_offsets(shape: tuple[int, ...]) -> np.ndarray:
-    return np.array([shape[1] * shape[2], shape[2], 1]) @ (np.indices((3, 3, 3)).reshape(3, -1) - 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import numpy as np
 from fastseg.kernels.convolution import add_rows, convolve
 from fastseg.kernels.simd import LANES
 from fastseg.threads import parallel_ranges
+from fastseg.volume import neighbour_offsets
 
 CHUNK_VOXELS = 512 * LANES
 
@@ -98,7 +99,7 @@ def layout_of(shape: tuple[int, ...]) -> Layout:
     stop = start + round_up(shape[0] * int(strides[0]))
     interior = np.zeros(stop + start, np.float32)
     interior[voxels] = 1
-    return Layout(shape, start, stop, voxels, parents, interior, strides @ (np.indices((3, 3, 3)).reshape(3, -1) - 1))
+    return Layout(shape, start, stop, voxels, parents, interior, neighbour_offsets(tuple(size + 1 for size in shape)))
 
 
 def pack_filters(weights: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from fastseg.kernels.convolution import filter_gradient, rectify_gradient
 from fastseg.kernels.simd import LANES
 from fastseg.maths.feature_maps import pack_filters, unpack_filters
+from fastseg.maths.logistic import logistic
 from fastseg.maths.network import POOL_MEAN, Layer, Network, Tape, layer_shapes
 from fastseg.progress import track
 from fastseg.threads import parallel_map
@@ -33,7 +34,7 @@ def gradients(network: Network, example: Example) -> list[Layer]:
     """The gradient of the weighted cross-entropy, averaged over the voxels, by each layer's weights and bias."""
     tape: Tape = []
     logits = network.logits(example.channels, tape)
-    errors = (0.5 + 0.5 * np.tanh(logits / 2) - example.targets) * example.weights / logits[0].size
+    errors = (logistic(logits) - example.targets) * example.weights / logits[0].size
     found: list[Layer] = []
 
     def step_back(gradient: np.ndarray) -> np.ndarray:

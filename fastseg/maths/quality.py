@@ -9,6 +9,7 @@ import numpy as np
 
 from fastseg.fit import Status
 from fastseg.maths.checks import require_array
+from fastseg.maths.logistic import logistic
 
 CHECK_BELOW = 0.72  # between the results that must be flagged (under 0.6) and those that should not be (over 0.8)
 FAILED_BELOW = 0.35
@@ -21,7 +22,7 @@ class Calibration:
     weights: np.ndarray  # (measures + 1,): the last is the intercept
 
     def expected_dice(self, evidence: np.ndarray) -> float:
-        return float(0.5 + 0.5 * np.tanh((evidence @ self.weights[:-1] + self.weights[-1]) / 2))
+        return float(logistic(evidence @ self.weights[:-1] + self.weights[-1]))
 
     def check(self) -> None:
         require_array(self.weights, (None,), np.float64, "quality calibration")
