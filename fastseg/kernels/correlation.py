@@ -25,7 +25,7 @@ def correlate(
         for voxel in range(first, first + TILE):
             wanted |= scale[voxel] > 0
         if wanted:
-            pixels_by_templates(out, first * LANES, image, first, rows, templates.shape[1], templates, 0)
+            pixels_by_templates(out, first * LANES, image, first, rows, templates.shape[1], templates, 0, 0)
             for voxel in range(first, first + TILE):
                 factor = scale[voxel]
                 for lane in range(LANES):

@@ -63,6 +63,11 @@ spread = _operation(_VECTOR, types.float32)(broadcast)  # the value in every lan
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
+def add(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(left, right)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR)
 def subtract(builder: Any, left: Any, right: Any) -> Any:
     return builder.fsub(left, right)
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastseg.kernels.convolution import add_rows, convolve
+from fastseg.kernels.convolution import add_rows, convolve, interleave
 from fastseg.kernels.simd import LANES
 from fastseg.threads import parallel_ranges
 from fastseg.volume import neighbour_offsets
@@ -29,7 +29,6 @@ class Layout:
     voxels: np.ndarray  # the flat place of each voxel, in C order
     parents: np.ndarray  # the same voxels' places in the layout of half the size
     interior: np.ndarray  # 1 at a voxel, 0 on the padding
-    neighbours: np.ndarray
 
     @property
     def halved(self) -> Layout:
@@ -46,9 +45,7 @@ class Layout:
     def pack(self, channels: np.ndarray) -> np.ndarray:
         """A feature map from (channels, depth, height, width)."""
         features = self.zeros(len(channels))
-        view = self._volume_view(features)
-        for index, channel in enumerate(channels):
-            view[index // LANES, ..., index % LANES] = channel
+        interleave(np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1), self.voxels, features)
         return features
 
     def unpack(self, features: np.ndarray, channels: int) -> np.ndarray:
@@ -56,9 +53,8 @@ class Layout:
         return np.stack([view[index // LANES, ..., index % LANES] for index in range(channels)])
 
     def offsets(self, taps: int, blocks: int) -> np.ndarray:
-        """Where a filter of 1 or 27 taps reads, block by block, in a flat feature map."""
-        near = self.neighbours if taps > 1 else np.zeros(1, np.int64)
-        return ((np.arange(blocks)[:, None] * len(self.interior) + near) * LANES).ravel()
+        """Where each row of a filter of 1 or 27 taps starts to read, block by block, in a flat feature map."""
+        return _offsets(self.shape, len(self.interior), taps, blocks)
 
     def convolve(self, features: np.ndarray, filters: np.ndarray, bias: np.ndarray, floor: float) -> np.ndarray:
         """Apply filters from `pack_filters`, and a bias of whole blocks."""
@@ -99,17 +95,25 @@ def layout_of(shape: tuple[int, ...]) -> Layout:
     stop = start + round_up(shape[0] * int(strides[0]))
     interior = np.zeros(stop + start, np.float32)
     interior[voxels] = 1
-    return Layout(shape, start, stop, voxels, parents, interior, neighbour_offsets(tuple(size + 1 for size in shape)))
+    return Layout(shape, start, stop, voxels, parents, interior)
+
+
+@lru_cache(maxsize=128)
+def _offsets(shape: tuple[int, ...], length: int, taps: int, blocks: int) -> np.ndarray:
+    near = neighbour_offsets(tuple(size + 1 for size in shape))[::3] if taps > 1 else np.zeros(1, np.int64)
+    return ((np.arange(blocks)[:, None] * length + near) * LANES).ravel()
 
 
 def pack_filters(weights: np.ndarray) -> np.ndarray:
     """Order weights (taps, inputs, outputs) as the kernel reads them. Inputs are under one block, or whole blocks."""
     taps, inputs, outputs = weights.shape
     run = min(inputs, LANES)
-    padded = np.zeros((taps, round_up(inputs) if inputs > LANES else inputs, round_up(outputs)), np.float32)
-    padded[:, :inputs, :outputs] = weights
+    padded, whole = weights, (taps, round_up(inputs) if inputs > LANES else inputs, round_up(outputs))
+    if weights.shape != whole:
+        padded = np.zeros(whole, np.float32)
+        padded[:, :inputs, :outputs] = weights
     blocked = padded.reshape(taps, -1, run, padded.shape[2] // LANES, LANES).transpose(3, 1, 0, 2, 4)
-    return np.ascontiguousarray(blocked.reshape(len(blocked), -1, run, LANES))
+    return np.ascontiguousarray(blocked, np.float32).reshape(len(blocked), -1, run, LANES)
 
 
 def unpack_filters(filters: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
