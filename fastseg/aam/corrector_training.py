@@ -25,15 +25,16 @@ from fastseg.threads import parallel_map
 
 NARROWEST_BAND = 4.2  # voxels
 MOST_MEMBERS = 11  # with the image channels, one block of the network's input
-TURNED_SHARE = 0.6  # the other examples keep the scan's own voxels, as a new scan will
+TURNED_SHARE = 0.7  # the other examples keep the scan's own voxels, as a new scan will
 MISFIT_SHARE = 0.3
 BLOTTED_SHARE = 0.25
-TURN_DEGREES = 10.0
+TURN_DEGREES = (8.0, 15.0)  # in a short training, and in a full one
 SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
 MOST_EXAMPLES = 400
 LEARNING_RATE = 0.018
-STEPS_A_SUBJECT = 45
-STEPS = (2000, 7000)
+DECAY = 0.06
+STEPS_A_SUBJECT = 75
+STEPS = (3000, 9000)
 LEVELLING_CASES = 32
 LEVELS = np.linspace(-1, 1, 21, dtype=np.float32)
 
@@ -109,7 +110,8 @@ def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, hardness: float,
     placing[:3, 3] = corner
     if rng.random() < TURNED_SHARE:
         spacing = view.region.spacing
-        turn = Rotation.from_rotvec(rng.normal(0, TURN_DEGREES, 3), degrees=True).as_matrix()
+        degrees = rng.normal(0, np.interp(hardness, (0, 1), TURN_DEGREES), 3)
+        turn = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
         placing[:3, :3] = turn * (spacing * np.exp(rng.normal(0, 0.07) + rng.normal(0, 0.05, 3))) / spacing[:, None]
         placing[:3, 3] += (np.eye(3) - placing[:3, :3]) @ (shape / 2) + rng.uniform(-0.5, 0.5, 3)
     points = lattice_points(placing, shape).reshape(*shape, 3)
@@ -173,6 +175,6 @@ def train_correctors(
         if not examples:
             raise InputError("the cases are too unlike each other: no fit came near its labels")
         draw = partial(_draw, examples, data.tone, settings.network_patch, hardness)
-        network = train_network(draw, steps=steps, seed=seed, light=True, rate=LEARNING_RATE)
+        network = train_network(draw, steps=steps, seed=seed, light=True, rate=LEARNING_RATE, decay=DECAY)
         correctors.append(Corrector(band, _levelled(network, examples, data.tone)))
     return tuple(correctors)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fastseg.aam.scan import CT_RANGE
-from fastseg.maths.resampling import smooth
+from fastseg.maths.resampling import lattice_points, sample, smooth
 from fastseg.volume import Volume
 
 
@@ -14,6 +14,12 @@ def _ramp(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """A random slope that changes by about one from the middle to each side."""
     x, y, z = np.ix_(*(np.linspace(-1, 1, size, dtype=np.float32) * float(rng.normal()) for size in shape))
     return x + y + z
+
+
+def _field(shape: tuple[int, ...], sigmas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Smooth noise with a deviation of one."""
+    field = smooth(rng.standard_normal(shape, np.float32), sigmas)
+    return field / field.std()
 
 
 def _streaks(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -40,28 +46,47 @@ def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.
 
 def blot_surroundings(values: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Let a dark or a bright tissue spread over a random region, right up to the structures but not into them."""
-    field = smooth(rng.standard_normal(values.shape, np.float32), np.full(3, 4.0))
-    blot = np.clip(3 * (field / field.std() - float(rng.uniform(0, 1))), 0, 1) * (1 - inside)
+    blot = np.clip(3 * (_field(values.shape, np.full(3, 4.0), rng) - float(rng.uniform(0, 1))), 0, 1) * (1 - inside)
     extreme = float(rng.uniform(0, 0.08))
     tissue = np.quantile(values[::2, ::2, ::2], extreme if rng.random() < 0.5 else 1 - extreme)
     grain = 0.3 * (values - smooth(values, np.ones(3)))
     return values + blot * (np.float32(tissue) + grain - values)
 
 
+def _noisy(values: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    return values + rng.standard_normal(values.shape, np.float32) * (3 * strength * values.std())
+
+
+def _mottled(values: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    return values + _field(values.shape, np.full(3, rng.uniform(1, 3)), rng) * (2 * strength * values.std())
+
+
+def _blurred(values: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    return smooth(values, np.full(3, (0.01 + 0.07 * strength) * np.mean(values.shape)))
+
+
+def _blotted(values: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    blots = _field(values.shape, np.array(values.shape) / 12, rng)
+    return np.where(blots < np.quantile(blots, 0.2 + 0.6 * strength), np.roll(values, 9, (0, 1, 2)), values)
+
+
+def _regraded(values: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    knots = np.quantile(values[::2, ::2, ::2], np.linspace(0, 1, 7))
+    return np.interp(values, knots, knots + rng.normal(0, 1.2 * strength * values.std(), 7)).astype(np.float32)
+
+
+def _warped(values: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    size, waves = np.array(values.shape), rng.uniform(8, 30)
+    moves = np.stack([_field(values.shape, size / waves, rng) for _ in size], axis=-1) * (0.1 * strength * size.mean())
+    return sample(values, np.clip(lattice_points(np.eye(4), values.shape).reshape(moves.shape) + moves, 0, size - 1))
+
+
 def spoil(image: Volume, rng: np.random.Generator) -> Volume:
-    """Noise, blur, a blotted-out region or a wrong pose, of random strength."""
-    values, affine = image.array, image.affine
-    kind, strength = rng.integers(4), float(rng.random())
-    if kind == 0:
-        values = values + rng.standard_normal(values.shape, np.float32) * (3 * strength * values.std())
-    elif kind == 1:
-        values = smooth(values, np.full(3, (0.01 + 0.07 * strength) * np.mean(values.shape)))
-    elif kind == 2:
-        blots = smooth(rng.standard_normal(values.shape, np.float32), np.array(values.shape) / 12)
-        values = np.where(blots < np.quantile(blots, 0.2 + 0.6 * strength), np.roll(values, 9, (0, 1, 2)), values)
-    else:
-        turn = np.eye(4)
-        axis = rng.normal(size=3)
-        turn[:3, :3] = Rotation.from_rotvec(axis / np.linalg.norm(axis) * (0.4 + 2 * strength**2)).as_matrix()
-        affine = turn @ affine
-    return Volume(values, affine)
+    """Noise, mottle, blur, blots, another grey scale, a warp or a wrong pose, of random strength."""
+    kinds = _noisy, _mottled, _blurred, _blotted, _regraded, _warped
+    kind, strength = int(rng.integers(len(kinds) + 1)), float(rng.random())
+    if kind < len(kinds):
+        return Volume(kinds[kind](image.array, strength, rng), image.affine)
+    turn, axis = np.eye(4), rng.normal(size=3)
+    turn[:3, :3] = Rotation.from_rotvec(axis / np.linalg.norm(axis) * (0.4 + 2 * strength**2)).as_matrix()
+    return Volume(image.array, turn @ image.affine)

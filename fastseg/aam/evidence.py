@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fastseg.aam.labelling import NEGLIGIBLE_LOGIT
-from fastseg.aam.local_model import LocalModel
+from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.aam.locating import Location
 from fastseg.fit import Status
 from fastseg.maths.checks import require
 from fastseg.maths.logistic import logistic
 from fastseg.maths.modality import looks_like_ct, sparse_values
-from fastseg.maths.quality import Calibration, judge
+from fastseg.maths.quality import CHECK_BELOW, Calibration, calibrate, judge
 from fastseg.maths.resampling import sample
 from fastseg.volume import Grid, Volume
 
-MEASURES = 5
-CHECK_BELOW = 0.76  # the last stage has seen the cases that calibrate the score, which therefore runs a little high
+# The weights that calibration starts from, in the order of `gather`. It would trust agreement too little, since the
+# last stage has seen its cases and gets them right even from a poor fit.
+PRIOR_WEIGHTS = np.array([0, 0, 0.4, 0.3, 0, 0, 0, 0.2, 0, 0, 0])
+PRIOR_PULL = 2.0
+TOTAL_MISS = 0.1  # Dice
+DOUBTFUL_ERROR = 1.5  # times the expected error, 1 - Dice, of a sound scan
+NEVER_CHECKED = 0.8
 MOST_TURN_DEGREES = 50
-UNLIKE = 0.73  # shares of the usual global correlation
+UNLIKE = 0.68  # shares of the usual global correlation
 FOREIGN = 0.6
 
 
@@ -30,9 +36,8 @@ class Evidence(NamedTuple):
     in_scan: float  # the share of the fitted shape that lies in the scan
 
 
-def gather(local: LocalModel, index: int, location: Location, logits: Volume | None, scan: Grid) -> Evidence:
-    """How well both textures match, how far the last stage agrees with the shape, its certainty, and the volume."""
-    fit = location.fits[index]
+def _own_evidence(local: LocalModel, fit: LocalFit, logits: Volume | None, scan: Grid) -> Evidence:
+    """The texture's match, the last stage's agreement with the shape and its certainty, the volume, and the drift."""
     body = local.body_embedding.warp(fit.nodes)
     voxels = scan.to_voxels(body)
     in_scan = float(((voxels >= -0.5) & (voxels <= np.array(scan.shape) - 0.5)).all(axis=1).mean())
@@ -46,12 +51,30 @@ def gather(local: LocalModel, index: int, location: Location, logits: Volume | N
         probability = logistic(logits.array[logits.array > NEGLIGIBLE_LOGIT])
         certainty = 2 * probability[probability > 0.5].sum() / (probability.sum() + np.count_nonzero(inside))
         size = -min(np.log(found_ml / usual_ml) ** 2, 2)
-    return Evidence(np.array([location.correlation, fit.correlation, agreement, certainty, size]), in_scan)
+    return Evidence(np.array([fit.correlation, agreement, certainty, size, -np.log1p(3 * fit.drift)]), in_scan)
+
+
+def gather(
+    models: Sequence[LocalModel], location: Location, logits: Sequence[Volume | None], scan: Grid
+) -> list[Evidence]:
+    """For each structure: the global match, its own measures, and the mean of the others', since faults are shared.
+
+    So far as another structure lies outside the scan, or there is none, a structure stands in for it.
+    """
+    found = [_own_evidence(*each, scan) for each in zip(models, location.fits, logits, strict=True)]
+
+    def pooled(own: Evidence) -> Evidence:
+        others = [other for other in found if other is not own] or [own]
+        gap = np.mean([other.in_scan * (other.measures - own.measures) for other in others], axis=0)
+        return Evidence(np.hstack([location.correlation, own.measures, own.measures + gap]), own.in_scan)
+
+    return [pooled(own) for own in found]
 
 
 @dataclass(frozen=True, eq=False)
 class Trust:
     calibrations: tuple[Calibration, ...]  # one for each structure
+    check_below: float  # a structure with a lower score wants a look
     usual_correlation: float  # of the global model, on cases that it had not seen
     low_correlation: float  # which few of those cases fell below
     hounsfield: bool  # whether the training scans looked like CT
@@ -71,7 +94,7 @@ class Trust:
         return FOREIGN * self.usual_correlation <= correlation < self.low_correlation
 
     def verdict(self, quality: dict[str, float], location: Location, upside_down: bool) -> tuple[Status, str]:
-        status, reason = judge(quality, CHECK_BELOW)
+        status, reason = judge(quality, self.check_below)
         correlation, matrix = location.correlation, location.pose.matrix
         turn = np.degrees(np.arccos(np.clip((np.trace(matrix) / np.linalg.norm(matrix[0]) - 1) / 2, -1, 1)))
         if status == "ok" and turn > MOST_TURN_DEGREES:
@@ -85,4 +108,24 @@ class Trust:
         return status, reason
 
     def check(self) -> None:
-        require(all(len(each.weights) == MEASURES + 1 for each in self.calibrations), "quality calibration")
+        require(all(len(each.weights) == len(PRIOR_WEIGHTS) + 1 for each in self.calibrations), "quality calibration")
+
+
+def _calibration(table: np.ndarray) -> Calibration:
+    """Total misses are easy to tell, and would bend the curve away from the middling results where it matters."""
+    informative = table[table[:, -1] >= min(TOTAL_MISS, np.median(table[:, -1]))]
+    return calibrate(informative[:, :-1], informative[:, -1], PRIOR_WEIGHTS, PRIOR_PULL)
+
+
+def learn_trust(
+    sound: Sequence[np.ndarray], spoilt: Sequence[np.ndarray], correlations: Sequence[float], hounsfield: bool
+) -> Trust:
+    """From out-of-sample fits. Each structure has a table of `sound` and one of `spoilt` scans: measures, then Dice."""
+    calibrations = tuple(_calibration(np.vstack(tables)) for tables in zip(sound, spoilt, strict=True))
+    usual_score = min(
+        float(np.median([calibration.expected_dice(row[:-1]) for row in table]))
+        for calibration, table in zip(calibrations, sound, strict=True)
+    )
+    check_below = min(max(1 - DOUBTFUL_ERROR * (1 - usual_score), CHECK_BELOW), NEVER_CHECKED)
+    low, usual = np.quantile(correlations, [0.05, 0.5]).tolist()
+    return Trust(calibrations, check_below, usual, min(low, 0.95 * usual), hounsfield)

@@ -73,8 +73,9 @@ def conclude(model: AamModel, image: Volume, trace: Trace, watch: Stopwatch) -> 
     probabilities = parallel_map(lambda logits: probability_on(grid, logits), trace.logits)
     segments = settle(probabilities, model.structures, model.overlapping)
     quality, absent, partial = {}, [], []
+    evidence = gather(model.locator.locals, location, trace.logits, grid)
     for k, (local, segment) in enumerate(zip(model.locator.locals, segments, strict=True)):
-        measures, in_scan = gather(local, k, location, trace.logits[k], grid)
+        measures, in_scan = evidence[k]
         sliver = segment.voxels * grid.voxel_ml < SLIVER * local.volume_ml
         if not len(trace.pins[k]) and (in_scan == 0 or (in_scan < 0.15 and sliver)):
             absent.append(segment.name)

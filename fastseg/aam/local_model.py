@@ -25,6 +25,7 @@ PLANE_MARGIN_STEPS = 3
 class LocalFit(NamedTuple):
     nodes: np.ndarray  # the local mesh in the patient
     correlation: float  # between the scan's texture and the model's
+    drift: float  # how far the search moved from the global fit, in cells of the global mesh
     plane: Volume | None  # None if the mesh lies outside the scan
 
 
@@ -93,12 +94,15 @@ class LocalModel:
 
     def fit(self, scan: Scan, tone: Tone, whole: Mesh, global_nodes: np.ndarray, iterations: int) -> LocalFit:
         targets = whole.carry(global_nodes, self.anchors[self._guides])
-        state = self.appearance.fit_nodes(self._guides, targets, float(whole.cell_mm.mean()) / 4)
+        cell_mm = float(whole.cell_mm.mean())
+        state = self.appearance.fit_nodes(self._guides, targets, cell_mm / 4)
         plane = local_plane(scan, tone, self.appearance.nodes(state), self.spacing)
         if plane is None:
-            return LocalFit(self.appearance.unfolded_nodes(state), 0.0, None)
+            return LocalFit(self.appearance.unfolded_nodes(state), 0.0, 0.0, None)
         match = search(self.appearance, plane, [state], iterations)
-        return LocalFit(self.appearance.unfolded_nodes(match.state), match.correlation, plane)
+        nodes = self.appearance.unfolded_nodes(match.state)
+        drift = float(np.linalg.norm(nodes[self._guides] - targets, axis=1).mean()) / cell_mm
+        return LocalFit(nodes, match.correlation, drift, plane)
 
     def warp_to(self, image: np.ndarray, nodes: np.ndarray, grid: Grid, outside: float) -> np.ndarray:
         """An image on the reference's grid, carried onto a grid in the patient."""

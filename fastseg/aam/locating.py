@@ -29,7 +29,7 @@ class Location(NamedTuple):
     start: State  # from the parts
     state: State  # after the global search
     correlation: float
-    explained: float
+    support: float
     fits: list[LocalFit]
 
     @property
@@ -54,7 +54,7 @@ class Locator:
             lambda local: local.fit(scan, self.tone, self.whole.mesh, nodes, settings.iterations), self.locals
         )
         watch.lap("local AAMs")
-        return Location(candidates, start, match.state, match.correlation, match.explained, fits)
+        return Location(candidates, start, match.state, match.correlation, match.support, fits)
 
     def prefers_upside_down(self, overview: Volume, location: Location, settings: Settings) -> bool:
         """Whether the global model fits clearly better with the scan's head and feet exchanged."""
@@ -62,10 +62,7 @@ class Locator:
         for signs in UPSIDE_DOWN:
             turned = upright(Volume(plane.array, np.diag([*signs, 1]) @ plane.affine))
             *_, match = self._search(Volume(np.ascontiguousarray(turned.array), turned.affine), settings, Stopwatch())
-            if (
-                match.correlation > location.correlation + 0.05
-                and match.explained > CLEARLY_BETTER * location.explained
-            ):
+            if match.correlation > location.correlation + 0.05 and match.support > CLEARLY_BETTER * location.support:
                 return True
         return False
 

@@ -15,7 +15,7 @@ from fastseg.volume import Volume
 MATCH_SLOPE = 25.0  # log probability for the whole of a part's usual correlation
 MISSING_SHARE = 0.6  # a match this much weaker than usual is as likely as none
 POSE_SLACK = 0.3  # radians that a vote may be turned by
-WEAKEST_VOTE = 0.4  # against the strongest
+WEAKEST_VOTE = 0.2  # against the strongest
 FEWEST_KEPT = 3
 
 

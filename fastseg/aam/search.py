@@ -28,9 +28,9 @@ class Match(NamedTuple):
     seen: np.ndarray
 
     @property
-    def explained(self) -> float:
-        """The variance that the model accounts for, over all its samples: more of the model in the scan is better."""
-        return float(self.texture @ self.texture - self.residual @ self.residual) / len(self.seen)
+    def support(self) -> float:
+        """The log likelihood ratio against chance, by sample: a close match of a part beats a loose one of all."""
+        return float(-self.seen.mean() * np.log1p(-(np.clip(self.correlation, 0, 0.999) ** 2)) / 2)
 
     @property
     def correlation(self) -> float:
@@ -98,8 +98,6 @@ def search(model: Appearance, plane: Volume, starts: Sequence[State], iterations
     """Search from coarse to fine. Every start gets the coarsest level, and the best goes on."""
     for index, level in enumerate(model.levels):
         image = blurred(plane, level.blur_mm)
-        best = max(
-            (search_level(model, index, image, start, iterations) for start in starts), key=lambda m: m.explained
-        )
+        best = max((search_level(model, index, image, start, iterations) for start in starts), key=lambda m: m.support)
         starts = [best.state]
     return best

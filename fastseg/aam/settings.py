@@ -33,7 +33,7 @@ class Settings:
     stiffness: float = 1.0  # of the mesh in registration
     parts: int = 32
     candidates: int = 10  # peaks kept for each part
-    starts: int = 4  # of the global search
+    starts: int = 12  # of the global search
     modes: int = 60  # the most in an appearance model
     iterations: int = 10  # the most at each level of a search
     last_stage: str = "network"
@@ -42,13 +42,13 @@ class Settings:
     network_voxels: int = 200_000  # the most that the network sees for one structure
     network_steps: int = 0  # 0 lets the number of cases decide
     network_patch: int = 24  # the side of a training example, in voxels
-    calibration_fits: int = 160
+    calibration_fits: int = 400
 
     def __post_init__(self) -> None:
         check_settings(self, CHOICES, RANGES)
 
 
-PRESETS = {"default": Settings(), "paper": Settings(parts=18, starts=1, last_stage="regressors")}
+PRESETS = {"default": Settings(), "paper": Settings(parts=18, starts=1, last_stage="regressors", calibration_fits=160)}
 SMALL: dict[str, Any] = {
     "frame_voxels": 15_000,
     "network_steps": 200,

@@ -19,7 +19,6 @@ from fastseg.threads import parallel_map
 BATCH = 2  # fixed, so that the result does not depend on the thread count
 MOMENTUM = 0.9
 SQUARE_MEMORY = 0.99
-DECAY = 0.03
 WARM_UP_STEPS = 20
 ADAM_RATE_SHARE = 0.15
 
@@ -69,14 +68,14 @@ class _Parameter:
         self.momentum = np.zeros_like(self.value)
         self.square = np.zeros_like(self.value)
 
-    def update(self, gradient: np.ndarray, rate: float, step: int) -> None:
+    def update(self, gradient: np.ndarray, rate: float, decay: float, step: int) -> None:
         self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
         if self.value.ndim == 3 and len(self.value) > 1:
             ahead = (MOMENTUM * self.momentum + (1 - MOMENTUM) * gradient).reshape(-1, gradient.shape[-1])
             values, vectors = np.linalg.eigh((ahead.T @ ahead).astype(np.float64))
             whitening = (vectors / np.sqrt(np.abs(values) + 1e-4 * values.mean() + 1e-30)) @ vectors.T
             direction = (ahead @ whitening.astype(np.float32)).reshape(gradient.shape)
-            self.value = self.value * (1 - rate * DECAY) - rate * direction
+            self.value = self.value * (1 - rate * decay) - rate * direction
         else:
             self.square += (1 - SQUARE_MEMORY) * (gradient**2 - self.square)
             size = np.sqrt(self.square / (1 - SQUARE_MEMORY ** (step + 1))) + 1e-12
@@ -102,12 +101,13 @@ def train_network(
     widths: Sequence[int] = (16, 32, 64),
     light: bool = False,
     rate: float = 0.03,
+    decay: float = 0.03,
     initial: Network | None = None,
 ) -> Network:
     """Learn from examples that `draw` makes, on any thread, from the generator that it is given.
 
-    `widths` are the channels at each level, in multiples of 16. The rate falls linearly to zero. Training goes on
-    from `initial` if that is given.
+    `widths` are the channels at each level, in multiples of 16. The rate falls linearly to zero, and `decay` pulls
+    the filters towards zero. Training goes on from `initial` if that is given.
     """
     rng = np.random.default_rng(seed)
     initial = initial or _random_network(draw(rng), widths, light, rng)
@@ -122,8 +122,8 @@ def train_network(
     def update(batch: list[list[Layer]], step: int, index: int) -> None:
         now = rate * min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
         weights, bias = parameters[index]
-        weights.update(np.sum([layers[index].weights for layers in batch], axis=0), now, step)
-        bias.update(np.sum([layers[index].bias for layers in batch], axis=0), now, step)
+        weights.update(np.sum([layers[index].weights for layers in batch], axis=0), now, decay, step)
+        bias.update(np.sum([layers[index].bias for layers in batch], axis=0), now, decay, step)
 
     for step in track(range(steps), "Training the network"):
         batch = parallel_map(partial(learn, current(), step), range(BATCH))
