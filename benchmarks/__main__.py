@@ -14,7 +14,7 @@ from benchmarks.harness import Context
 from fastseg.threads import available_cores
 
 SUITE = (
-    "asm_accuracy", "asm_paper", "asm_robustness", "asm_speed",
+    "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",
     "aam_accuracy", "aam_crossval", "aam_robustness", "aam_speed",
     "files", "metrics", "report", "batch", "startup",
 )  # fmt: skip

@@ -9,18 +9,20 @@ from fastseg import aam
 MANY_CASES = 100  # from here on two folds, not three, to keep the run short
 
 
-def _cross_validated(context, folder, preset):
+def _cross_validated(context, folder, preset, cases=None):
     """Folds are runs of cases, so that neighbours by name, which may be one person, mostly stay together."""
     dataset, rows = fastseg.read_dataset(folder), []
     for held in np.array_split(np.arange(len(dataset)), 3 if len(dataset) < MANY_CASES else 2):
-        rest = dataset.subset(np.setdiff1d(np.arange(len(dataset)), held).tolist())
+        rest = dataset.subset(np.setdiff1d(np.arange(len(dataset)), held)[:cases].tolist())
         model = fastseg.train("aam", rest, preset=preset, settings=aam.SMALL if context.quick else None)
         rows += [dice_of(model.segment(case.image).masks, case) for case in dataset.subset(held.tolist())]
     return {"dice": by_structure(model, np.mean(rows, axis=0)), "worst_dice": by_structure(model, np.min(rows, axis=0))}
 
 
 def run(context):
-    return {
-        name: {preset: _cross_validated(context, folder, preset) for preset in aam.PRESETS}
-        for name, folder in data_sets(context).items()
-    }
+    figures = {}
+    for name, folder in data_sets(context).items():
+        figures[name] = {preset: _cross_validated(context, folder, preset) for preset in aam.PRESETS}
+        if name == "headneck":
+            figures[name]["default_10_cases"] = _cross_validated(context, folder, "default", 10)
+    return figures

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.asm_common import SCORED_SEEDS, TRAINING_SEEDS, phantoms, score, scored, settings_for, summary
+from benchmarks.asm_common import SCORED_SEEDS, TRAINING_SEEDS, leave_one_out, phantoms, scored, settings_for
 from fastseg.asm.examples import read_tubes
 from fastseg.asm.training import prepare_case, train_on_tubes, true_probe
 from fastseg.phantoms.aneurysm import WALL
@@ -17,14 +17,6 @@ SHAPE_MODELS = {
     "extended_at_finest_level": {},
     "extended_at_all_levels": {"synthetic_everywhere": True},
 }
-
-
-def _leave_one_out(trials, tubes, direction, settings):
-    scores = []
-    for index, trial in enumerate(trials):
-        model = train_on_tubes(tubes[:index] + tubes[index + 1 :], (WALL,), direction, settings, 0)
-        scores.append(score(trial.fit(model), trial))
-    return summary(scores)
 
 
 def _error_by_range(model, tubes):
@@ -55,7 +47,7 @@ def run(context):
             return train_on_tubes(others, (WALL,), direction, replace(paper, **changes), 0)
 
         for name in ("knn", "linear"):
-            results["leave_one_out"][name] = _leave_one_out(trials, tubes, direction, replace(paper, appearance=name))
+            results["leave_one_out"][name] = leave_one_out(trials, replace(paper, appearance=name))
             results["error_by_search_range_mm"][name] = _error_by_range(held_out(appearance=name), tubes)
         for name, changes in SHAPE_MODELS.items():
             results["shape_models_held_out"][name] = scored(held_out(**changes), trials)

@@ -23,7 +23,7 @@ from fastseg.io import read_image
 from fastseg.maths.lumen import grow_lumen
 from fastseg.volume import Volume
 
-SPOILT_ROUNDS = 3
+SPOILT_ROUNDS = 5
 
 
 def _outlines(trial, points=64):

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fastseg.aam.corrector import FAR, Band, Corrector, View, band_logits, channels, standardised
-from fastseg.aam.degradation import blot_surroundings, vary_contrast
+from fastseg.aam.degradation import blot_surroundings, ripples, vary_contrast
 from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.aam.scan import Tone
@@ -32,7 +32,7 @@ TURN_DEGREES = (8.0, 15.0)  # in a short training, and in a full one
 SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
 MOST_EXAMPLES = 400
 LEARNING_RATE = 0.018
-DECAY = 0.06
+DECAY = 0.08
 STEPS_A_SUBJECT = 75
 STEPS = (3000, 9000)
 LEVELLING_CASES = 32
@@ -101,20 +101,23 @@ def _prepare(band: Band, models: Sequence[LocalModel], tone: Tone, pair: tuple[S
 
 
 def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, hardness: float, rng: np.random.Generator) -> Example:
-    """A patch: perhaps turned and stretched, with its contrast varied, and with the fit a little off."""
+    """A patch: perhaps turned, stretched and bent, with its contrast varied, and with the fit a little off."""
     view, values, targets, labelled, centres = examples[int(rng.integers(len(examples)))]
     size = np.array(values.shape)
     shape = np.minimum(size, side)
     corner = np.clip(rng.choice(centres[rng.integers(len(centres))]) - shape // 2, 0, size - shape)
     placing = np.eye(4)
     placing[:3, 3] = corner
-    if rng.random() < TURNED_SHARE:
+    turned = rng.random() < TURNED_SHARE
+    if turned:
         spacing = view.region.spacing
         degrees = rng.normal(0, np.interp(hardness, (0, 1), TURN_DEGREES), 3)
         turn = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
         placing[:3, :3] = turn * (spacing * np.exp(rng.normal(0, 0.07) + rng.normal(0, 0.05, 3))) / spacing[:, None]
         placing[:3, 3] += (np.eye(3) - placing[:3, :3]) @ (shape / 2) + rng.uniform(-0.5, 0.5, 3)
     points = lattice_points(placing, shape).reshape(*shape, 3)
+    if turned:
+        points += hardness * ripples(points, rng)
     patch = sample(values, points)
     seen = ~np.isnan(patch)
     inside = np.clip(SHARPNESS * (np.array([sample(target, points, 0) for target in targets]) - 0.5) + 0.5, 0, 1)

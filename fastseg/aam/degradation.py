@@ -33,6 +33,14 @@ def _streaks(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     )
 
 
+def ripples(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Smooth moves of about a voxel for points (..., 3): the sum of four plane waves, each some 25 voxels long."""
+    waves, moves = rng.normal(0, 0.15, (3, 4)).astype(np.float32), rng.normal(0, 0.6, (4, 3)).astype(np.float32)
+    return (np.sin(points.reshape(-1, 3) @ waves + rng.uniform(0, 7, 4).astype(np.float32)) @ moves).reshape(
+        points.shape
+    )
+
+
 def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
     """What differs between scanners, on Hounsfield units or on MR values of mean 0.5 and deviation 0.25."""
     noise = rng.standard_normal(values.shape, np.float32) * float(rng.random() ** 3)
