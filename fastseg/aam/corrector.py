@@ -18,7 +18,7 @@ from fastseg.volume import Volume, bounding_box
 
 FAR = -2.0  # the prior, in band widths, of voxels beyond a local mesh
 SUREST_LOGIT = 8.0
-PRIOR_LOGIT = 2.5  # for each band width inside the fitted shape
+PRIOR_LOGIT = 1.5  # for each band width inside the fitted shape
 WINDOW_VOXELS = 4.0
 IMAGE_CHANNELS = 5  # two of grey level, three of position
 
@@ -71,12 +71,16 @@ class Band:
 
 
 def standardised(view: View, tone: Tone) -> np.ndarray:
-    """The region's values; those of MR are centred and scaled by what lies in the band."""
+    """The region's values; those of MR are scaled by what lies in the band, and centred on the fitted structures.
+
+    Their grey level is steadier than that of their surroundings, in which a cavity may be large or small.
+    """
     values = view.region.array
     if tone.ct:
         return values
     near = values[view.priors.max(axis=0) > -1]
-    return (values - near.mean()) / (4 * near.std() + 1e-6) + np.float32(0.5)
+    cores = [core for prior in view.priors if (core := values[prior > 0]).size] or [near]
+    return (values - np.mean([np.median(core) for core in cores])) / (4 * near.std() + 1e-6) + np.float32(0.5)
 
 
 def channels(values: np.ndarray, priors: np.ndarray, placing: np.ndarray, tone: Tone) -> np.ndarray:
