@@ -10,7 +10,7 @@ import numpy as np
 
 from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
-from fastseg.aam.scan import Scan, Tone, locally_normalised
+from fastseg.aam.scan import MR_RANGE, Scan, Tone, locally_normalised
 from fastseg.maths.checks import require, require_array
 from fastseg.maths.network import Network
 from fastseg.maths.resampling import lattice_points
@@ -71,16 +71,15 @@ class Band:
 
 
 def standardised(view: View, tone: Tone) -> np.ndarray:
-    """The region's values; those of MR are scaled by what lies in the band, and centred on the fitted structures.
+    """The region's values; those of MR run from 0 to 1 between the darkest and the brightest tissue in the band.
 
-    Their grey level is steadier than that of their surroundings, in which a cavity may be large or small.
+    A mean or a deviation would shift with the size of a cavity, or with a fit that strays into one.
     """
     values = view.region.array
     if tone.ct:
         return values
-    near = values[view.priors.max(axis=0) > -1]
-    cores = [core for prior in view.priors if (core := values[prior > 0]).size] or [near]
-    return (values - np.mean([np.median(core) for core in cores])) / (4 * near.std() + 1e-6) + np.float32(0.5)
+    low, high = np.quantile(values[view.priors.max(axis=0) > -1], [0.01, 0.99]).tolist()
+    return np.clip((values - low) / (high - low + 1e-6), *MR_RANGE)
 
 
 def channels(values: np.ndarray, priors: np.ndarray, placing: np.ndarray, tone: Tone) -> np.ndarray:

@@ -26,7 +26,7 @@ from fastseg.threads import parallel_map
 NARROWEST_BAND = 4.2  # voxels
 MOST_MEMBERS = 11  # with the image channels, one block of the network's input
 TURNED_SHARE = 0.7  # the other examples keep the scan's own voxels, as a new scan will
-MISFIT_SHARE = 0.3
+MISFIT_SHARES = (0.2, 0.7)  # in usual surroundings, and in unusual ones, which are what misleads a fit
 BLOTTED_SHARE = 0.25
 TURN_DEGREES = (8.0, 15.0)  # in a short training, and in a full one
 SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
@@ -122,9 +122,10 @@ def _draw(examples: Sequence[_Prepared], tone: Tone, side: int, hardness: float,
     seen = ~np.isnan(patch)
     inside = np.clip(SHARPNESS * (np.array([sample(target, points, 0) for target in targets]) - 0.5) + 0.5, 0, 1)
     patch = np.where(seen, patch, patch[seen].mean() if seen.any() else 0)
-    if labelled.all() and rng.random() < hardness * BLOTTED_SHARE:
+    blotted = labelled.all() and rng.random() < hardness * BLOTTED_SHARE
+    if blotted:
         patch = blot_surroundings(patch, inside.max(axis=0), rng)
-    gross = rng.random() < hardness * MISFIT_SHARE
+    gross = rng.random() < hardness * MISFIT_SHARES[int(blotted)]
     priors = np.array([_misfit(prior, points, gross, rng) for prior in view.priors])
     return Example(
         channels(vary_contrast(patch, tone.ct, rng), priors, view.placing @ placing, tone) * seen,

@@ -42,7 +42,7 @@ def ripples(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
-    """What differs between scanners, on Hounsfield units or on MR values of mean 0.5 and deviation 0.25."""
+    """What differs between scanners, on Hounsfield units or on MR values from 0 to 1."""
     noise = rng.standard_normal(values.shape, np.float32) * float(rng.random() ** 3)
     if ct:
         values = values * float(rng.normal(1, 0.06)) + float(rng.normal(0, 5)) + 30 * noise

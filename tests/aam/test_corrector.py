@@ -6,10 +6,12 @@ from fastseg.aam.scan import learn_tone
 from fastseg.volume import Volume
 
 
-@pytest.mark.parametrize("cavity_voxels", [0, 5, 11])
-def test_a_dark_cavity_beside_a_structure_does_not_shift_its_level_in_mr(cavity_voxels):
-    radius = np.linalg.norm(np.indices((24, 24, 24)) - 11.5, axis=0)
-    values = np.where(radius < 6, 0.6, 0.9).astype(np.float32)
-    values[:cavity_voxels][radius[:cavity_voxels] >= 6] = 0
-    view = View(Volume(values, np.eye(4)), (6.5 - radius)[None] / 4, np.eye(4))
-    assert standardised(view, learn_tone(False, values))[12, 12, 12] == pytest.approx(0.5)
+@pytest.mark.parametrize(("cavity_voxels", "fit_centre"), [(8, 15.5), (15, 15.5), (15, 9.5)])
+def test_neither_a_cavity_nor_a_stray_fit_shifts_a_structures_level_in_mr(cavity_voxels, fit_centre):
+    def radius(x):
+        return np.linalg.norm(np.moveaxis(np.indices((32, 32, 32)), 0, -1) - [x, 15.5, 15.5], axis=-1)
+
+    values = np.where(radius(15.5) < 6, 0.6, 0.9).astype(np.float32)
+    values[:cavity_voxels][radius(15.5)[:cavity_voxels] >= 6] = 0.3
+    view = View(Volume(values, np.eye(4)), (6 - radius(fit_centre))[None] / 4, np.eye(4))
+    assert standardised(view, learn_tone(False, values))[16, 16, 16] == pytest.approx(0.5, abs=1e-4)
