@@ -11,7 +11,7 @@ from fastseg.fit import Status
 from fastseg.maths.checks import require_array
 from fastseg.maths.logistic import logistic
 
-CHECK_BELOW = 0.72  # between the results that must be flagged (under 0.6) and those that should not be (over 0.8)
+CHECK_BELOW = 0.74  # between the results that must be flagged (under 0.6) and those that should not be (over 0.8)
 FAILED_BELOW = 0.35
 
 

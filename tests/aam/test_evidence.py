@@ -12,7 +12,7 @@ def table(dice, rng):
     return np.column_stack([dice[:, None] + rng.normal(0, 0.01, (len(dice), len(PRIOR_WEIGHTS))), dice])
 
 
-@pytest.mark.parametrize(("usual", "lowest", "highest"), [(0.97, 0.8, 0.8), (0.84, 0.725, 0.79), (0.7, 0.72, 0.72)])
+@pytest.mark.parametrize(("usual", "lowest", "highest"), [(0.97, 0.8, 0.8), (0.86, 0.745, 0.795), (0.7, 0.74, 0.74)])
 def test_the_hardest_structure_sets_the_score_that_wants_a_look(usual, lowest, highest):
     rng = np.random.default_rng(0)
     sound = [table(rng.normal(dice, 0.005, 80), rng) for dice in (0.97, usual)]
