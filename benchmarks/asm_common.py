@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastseg import asm
-from fastseg.asm.examples import read_tubes
 from fastseg.asm.training import train_on_tubes
 from fastseg.io import read_dataset, read_image, read_labels
 from fastseg.phantoms import aneurysm as phantom
 from fastseg.segmentation import Case
-from fastseg.threads import budget
 from fastseg.volume import Volume
 
 SCORED_SEEDS, TRAINING_SEEDS = range(23), range(200, 222)
@@ -119,13 +117,11 @@ def scored(model, trials):
     return summary([score(trial.fit(model), trial) for trial in trials])
 
 
-def leave_one_out(trials, settings):
+def leave_one_out(trials, tubes, direction, settings):
     scores = []
-    with budget():
-        tubes, direction, _ = read_tubes([trial.case for trial in trials], [phantom.WALL], settings)
-        for index, trial in enumerate(trials):
-            model = train_on_tubes(tubes[:index] + tubes[index + 1 :], (phantom.WALL,), direction, settings, 0)
-            scores.append(score(trial.fit(model), trial))
+    for index, trial in enumerate(trials):
+        model = train_on_tubes(tubes[:index] + tubes[index + 1 :], (phantom.WALL,), direction, settings, 0)
+        scores.append(score(trial.fit(model), trial))
     return summary(scores)
 
 

@@ -1,7 +1,13 @@
 """The default ASM on synthetic aneurysms, each scored by a model of all the others."""
 
 from benchmarks.asm_common import SCORED_SEEDS, leave_one_out, phantoms, settings_for
+from fastseg.asm.examples import read_tubes
+from fastseg.phantoms.aneurysm import WALL
+from fastseg.threads import budget
 
 
 def run(context):
-    return leave_one_out(phantoms(context, SCORED_SEEDS), settings_for(context, "default", calibration_fits=0))
+    trials, settings = phantoms(context, SCORED_SEEDS), settings_for(context, "default", calibration_fits=0)
+    with budget():
+        tubes, direction, _ = read_tubes([trial.case for trial in trials], [WALL], settings)
+        return leave_one_out(trials, tubes, direction, settings)

@@ -47,7 +47,7 @@ def run(context):
             return train_on_tubes(others, (WALL,), direction, replace(paper, **changes), 0)
 
         for name in ("knn", "linear"):
-            results["leave_one_out"][name] = leave_one_out(trials, replace(paper, appearance=name))
+            results["leave_one_out"][name] = leave_one_out(trials, tubes, direction, replace(paper, appearance=name))
             results["error_by_search_range_mm"][name] = _error_by_range(held_out(appearance=name), tubes)
         for name, changes in SHAPE_MODELS.items():
             results["shape_models_held_out"][name] = scored(held_out(**changes), trials)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -49,6 +50,7 @@ def trial_fits(
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each structure's table for sound scans, and for spoilt ones. A row is a fit's measures, and last its Dice."""
 
+    @cache  # a small set repeats its sound scans
     def trial(job: tuple[int, np.random.Generator | None]) -> list[np.ndarray | None]:
         index, rng = job
         subject, locator = subjects[index], strangers[index]
