@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.chart import draw_chart
 from benchmarks.harness import Context
-from fastseg.threads import available_cores
+from fastseg.core.threads import available_cores
 
 SUITE = (
     "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",

@@ -12,13 +12,13 @@ from fastseg import aam
 from fastseg.aam.detectors import overview_plane
 from fastseg.aam.labelling import probability_on, settle
 from fastseg.aam.local_model import zero_crossings
-from fastseg.aam.locator_training import register_all
-from fastseg.aam.part_selection import FOUND_WITHIN, select_parts
-from fastseg.aam.registration import Registration
-from fastseg.aam.training_set import prepare
-from fastseg.segmentation import Segmentation
-from fastseg.threads import budget
-from fastseg.volume import Volume
+from fastseg.aam.training.locator import register_all
+from fastseg.aam.training.part_selection import FOUND_WITHIN, select_parts
+from fastseg.aam.training.registration import Registration
+from fastseg.aam.training.training_set import prepare
+from fastseg.core.segmentation import Segmentation
+from fastseg.core.threads import budget
+from fastseg.core.volume import Volume
 
 
 def _stages(engine, result, case):

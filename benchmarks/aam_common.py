@@ -9,8 +9,8 @@ import numpy as np
 
 import fastseg
 from fastseg import aam
+from fastseg.core.segmentation import Case
 from fastseg.demo.examples import HEAD, TRAINING_SEEDS
-from fastseg.segmentation import Case
 
 # A child inherits its parent's peak memory, so a small process stands between the benchmark and what it measures.
 WATCHER = """

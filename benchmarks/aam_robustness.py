@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.aam_common import by_structure, data_sets, dice_of, mean_dice, read_cases, trained
 from benchmarks.harness import flag_counts
+from fastseg.core.segmentation import Case, Segment, Segmentation
+from fastseg.core.volume import Volume
 from fastseg.phantoms.aneurysm import aneurysm
-from fastseg.segmentation import Case, Segment, Segmentation
-from fastseg.volume import Volume
 
 TURNS = {
     f"{name}_{sign * 20}": sign * 20 * axis

@@ -19,12 +19,12 @@ from benchmarks.harness import growth, seconds
 from fastseg import aam, io
 from fastseg.aam.detectors import overview_plane
 from fastseg.aam.scan import Scan
+from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.core.threads import budget
+from fastseg.core.volume import Volume
+from fastseg.geometry.resampling import resampling_matrix, sample, separable
 from fastseg.kernels.warp_gradient import match_gradient
-from fastseg.maths.resampling import resampling_matrix, sample, separable
 from fastseg.phantoms.head import head
-from fastseg.segmentation import Segment, Segmentation, Structure
-from fastseg.threads import budget
-from fastseg.volume import Volume
 
 PAPER_SHAPE = (512, 512, 190)
 PAPER_SECONDS = {"aam": 17 * 60, "hardware": "2 GHz Pentium, other scans; not comparable"}

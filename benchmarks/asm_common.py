@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastseg import asm
-from fastseg.asm.training import train_on_tubes
+from fastseg.asm.training.pipeline import train_on_tubes
+from fastseg.core.segmentation import Case
+from fastseg.core.volume import Volume
 from fastseg.io import read_dataset, read_image, read_labels
 from fastseg.phantoms import aneurysm as phantom
-from fastseg.segmentation import Case
-from fastseg.volume import Volume
 
 SCORED_SEEDS, TRAINING_SEEDS = range(23), range(200, 222)
 SOURCES = hashlib.sha256(

@@ -1,9 +1,9 @@
 """The default ASM on synthetic aneurysms, each scored by a model of all the others."""
 
 from benchmarks.asm_common import SCORED_SEEDS, leave_one_out, phantoms, settings_for
-from fastseg.asm.examples import read_tubes
+from fastseg.asm.training.examples import read_tubes
+from fastseg.core.threads import budget
 from fastseg.phantoms.aneurysm import WALL
-from fastseg.threads import budget
 
 
 def run(context):

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.asm_common import SCORED_SEEDS, TRAINING_SEEDS, leave_one_out, phantoms, scored, settings_for
-from fastseg.asm.examples import read_tubes
-from fastseg.asm.training import prepare_case, train_on_tubes, true_probe
+from fastseg.asm.training.examples import read_tubes
+from fastseg.asm.training.pipeline import prepare_case, train_on_tubes, true_probe
+from fastseg.core.threads import budget
 from fastseg.phantoms.aneurysm import WALL
-from fastseg.threads import budget
 
 RANGES_MM = (2, 4, 8, 12, 16)
 SHAPE_MODELS = {

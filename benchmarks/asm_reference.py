@@ -15,7 +15,7 @@ from fastseg.asm.initialisation import initial_wall
 from fastseg.asm.pyramid import build_pyramid
 from fastseg.asm.search import DEEPEST_MOVE, LARGEST_JUMP
 from fastseg.asm.start import read_start
-from fastseg.segmentation import Segment
+from fastseg.core.segmentation import Segment
 
 
 def cheapest_cycles(costs, smoothness):

@@ -18,10 +18,11 @@ from benchmarks.asm_common import (
 )
 from benchmarks.harness import flag_counts
 from fastseg import asm
+from fastseg.analysis.measurement.lumen import grow_lumen
 from fastseg.asm.contours import equidistant, normals, outline_of
+from fastseg.core.fit import Points
+from fastseg.core.volume import Volume
 from fastseg.io import read_image
-from fastseg.maths.lumen import grow_lumen
-from fastseg.volume import Volume
 
 SPOILT_ROUNDS = 5
 
@@ -85,7 +86,7 @@ def _corrections(model, trials):
             contours = equidistant(next(iter(fit.contours.values()))[..., :2], 200)
             errors = np.linalg.norm(truth[:, :, None, :2] - contours[:, None], axis=3).min(axis=2)
             began = time.perf_counter()
-            fit = asm.correct(model, trial.case.image, fit, truth.reshape(-1, 3)[errors.argmax()])
+            fit = asm.correct(model, trial.case.image, fit, Points(truth.reshape(-1, 3)[[errors.argmax()]]))
             seconds.append((time.perf_counter() - began) / full)
             fits.append(fit)
         dice.append([fit.masks.segments[0].dice(trial.truth) for fit in fits])

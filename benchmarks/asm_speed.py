@@ -15,9 +15,9 @@ from fastseg import asm
 from fastseg.asm.contours import normals, outline_of, subdivide
 from fastseg.asm.pyramid import build_pyramid
 from fastseg.asm.search import regularise
+from fastseg.core.threads import available_cores, budget
+from fastseg.core.volume import Volume
 from fastseg.phantoms.aneurysm import WALL
-from fastseg.threads import available_cores, budget
-from fastseg.volume import Volume
 
 LEAF_SIZES = (16, 32, 64, 128)
 QUERIES = 16_500  # a level: as many as one iteration asks

@@ -14,11 +14,11 @@ from scipy.ndimage import zoom
 import fastseg
 from benchmarks.harness import Context, seconds
 from fastseg import io
+from fastseg.core.segmentation import Case, Segmentation
+from fastseg.core.volume import Volume
 from fastseg.demo.examples import HEAD, TRAINING_SEEDS
 from fastseg.phantoms.dicom import ct_slices, write_slices
 from fastseg.phantoms.head import head
-from fastseg.segmentation import Case, Segmentation
-from fastseg.volume import Volume
 
 
 def run(context: Context) -> dict:

@@ -15,11 +15,11 @@ import numpy as np
 
 from benchmarks.harness import Context, seconds
 from fastseg import io
-from fastseg.maths.metrics import TOLERANCE_MM, compare
+from fastseg.analysis.evaluation.metrics import TOLERANCE_MM, compare
+from fastseg.core.segmentation import Segment, Structure
+from fastseg.core.threads import budget
+from fastseg.core.volume import Grid, bounding_box
 from fastseg.phantoms.aneurysm import aneurysm
-from fastseg.segmentation import Segment, Structure
-from fastseg.threads import budget
-from fastseg.volume import Grid, bounding_box
 
 Figures = dict[str, float]
 

@@ -11,11 +11,12 @@ import numpy as np
 import fastseg
 from benchmarks import browser
 from benchmarks.harness import Context, seconds
-from fastseg import io, report
+from fastseg import io
+from fastseg.core.segmentation import Case
+from fastseg.core.threads import budget
 from fastseg.phantoms.aneurysm import aneurysm
 from fastseg.phantoms.head import head
-from fastseg.segmentation import Case
-from fastseg.threads import budget
+from fastseg.views import report
 
 CASES = 2000
 

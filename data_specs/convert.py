@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from fastseg import io
-from fastseg.errors import FastsegError, InputError
-from fastseg.volume import Volume
+from fastseg.core.errors import FastsegError, InputError
+from fastseg.core.volume import Volume
 
 Files = dict[str, Volume]
 """A case's volumes by the folder that each goes in: images, labels, and perhaps starts."""

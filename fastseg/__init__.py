@@ -3,34 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fastseg.errors import FastsegError, InputError, MissingExtraError, ModelError, OutputError
-from fastseg.version import VERSION as __version__
+from fastseg.core.errors import Cancelled, FastsegError, InputError, MissingExtraError, ModelError, OutputError
+from fastseg.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from fastseg.analysis.evaluation import crossval, evaluate
+    from fastseg.analysis.measurement import measure
     from fastseg.batch.run import BatchResult, segment_batch
     from fastseg.batch.scans import Scan
+    from fastseg.core.segmentation import Case, Segmentation, Structure
+    from fastseg.core.volume import Volume
     from fastseg.demo.precompile import warmup
-    from fastseg.evaluation import crossval, evaluate
     from fastseg.io import read_dataset, read_image, read_labels, read_points, to_nibabel, to_simpleitk
-    from fastseg.measurement import measure
     from fastseg.model import Model, load
     from fastseg.result import Result
-    from fastseg.segmentation import Case, Segmentation, Structure
     from fastseg.training import train
-    from fastseg.volume import Volume
 else:  # hidden from type checkers, so that they still find a misspelt name
     _HOMES = {
         "batch.run": ("BatchResult", "segment_batch"),
         "batch.scans": ("Scan",),
         "demo.precompile": ("warmup",),
-        "evaluation": ("crossval", "evaluate"),
+        "analysis.evaluation": ("crossval", "evaluate"),
         "io": ("read_dataset", "read_image", "read_labels", "read_points", "to_nibabel", "to_simpleitk"),
-        "measurement": ("measure",),
+        "analysis.measurement": ("measure",),
         "model": ("Model", "load"),
         "result": ("Result",),
-        "segmentation": ("Case", "Segmentation", "Structure"),
+        "core.segmentation": ("Case", "Segmentation", "Structure"),
         "training": ("train",),
-        "volume": ("Volume",),
+        "core.volume": ("Volume",),
     }
 
     def __getattr__(name: str) -> object:
@@ -45,6 +45,7 @@ else:  # hidden from type checkers, so that they still find a misspelt name
 
 __all__ = [
     "BatchResult",
+    "Cancelled",
     "Case",
     "FastsegError",
     "InputError",

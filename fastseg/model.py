@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -15,16 +15,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastseg import io, store
-from fastseg.errors import FastsegError, InputError, ModelError
+from fastseg.core.checks import require
+from fastseg.core.errors import FastsegError, InputError, ModelError
+from fastseg.core.fit import Points
+from fastseg.core.segmentation import Structure
+from fastseg.core.threads import budget
+from fastseg.core.volume import Volume
 from fastseg.io.atomic import replacing
 from fastseg.io.names import match_key
-from fastseg.maths.checks import require
+from fastseg.methods import METHODS, Engine, MethodSettings
 from fastseg.result import Result
-from fastseg.segmentation import Structure
-from fastseg.settings import METHODS, method_module
 from fastseg.store import seal
-from fastseg.threads import budget
-from fastseg.volume import Volume
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,9 +42,9 @@ class Model:
     structures: tuple[Structure, ...]
 
     @cached_property
-    def engine(self) -> Any:
+    def engine(self) -> Engine:
         """The method's own `AsmModel` or `AamModel`."""
-        engine = store.decode(self._data, getattr(method_module(self.method), f"{self.method.title()}Model"))
+        engine = store.decode(self._data, METHODS[self.method].load().SCHEMA)
         require(engine.modality in ("ct", "mr") and engine.spacing.shape == (3,), "the scans that it expects")
         return engine
 
@@ -52,7 +53,12 @@ class Model:
         return self.provenance.method
 
     @property
-    def settings(self) -> Any:
+    def tubular(self) -> bool:
+        """Whether the model outlines one tube, and so needs a start."""
+        return METHODS[self.method].tubular
+
+    @property
+    def settings(self) -> MethodSettings:
         return self.engine.settings
 
     @property
@@ -70,8 +76,8 @@ class Model:
         self.check_start(start is not None)
         with _fitting(threads):
             volume = io.as_volume(image, affine)
-            starts = () if start is None else (_as_start(start, volume),)
-            return Result(volume, method_module(self.method).fit(self.engine, volume, *starts))
+            start = None if start is None else _as_start(start, volume)
+            return Result(volume, METHODS[self.method].load().fit(self.engine, volume, start))
 
     def correct(
         self, result: Result, points: Any, structure: str | None = None, *, threads: int | None = None
@@ -82,14 +88,14 @@ class Model:
         points = io.read_points(points) if isinstance(points, str | os.PathLike) else _as_points(points)
         name = None if structure is None else self.structure(structure).name
         with _fitting(threads):
-            fit = method_module(self.method).correct(self.engine, result.image, result.fit, points, name)
+            fit = METHODS[self.method].load().correct(self.engine, result.image, result.fit, Points(points), name)
         return Result(result.image, fit)
 
     def check_start(self, given: bool) -> None:
         """Refuse a start that the method has no use for, or the lack of one that it needs."""
-        if self.method == "asm" and not given:
+        if self.tubular and not given:
             raise InputError("an ASM model needs a start: the tube's first and last slice, or a click in each")
-        if self.method == "aam" and given:
+        if not self.tubular and given:
             raise InputError("an AAM model takes no start: it finds its structures by itself")
 
     def structure(self, name: str) -> Structure:
@@ -126,7 +132,7 @@ class Model:
             "structures": ", ".join(f"{structure.name} ({structure.value})" for structure in self.structures),
             "trained on": f"{origin.cases} cases{origin.dataset and f' of {origin.dataset}'}, with seed {origin.seed}",
             "voxel size": " × ".join(f"{size:.3g}" for size in engine.spacing) + " mm (the median in training)",
-            "expects": scan + channel + (", and a start" if self.method == "asm" else "; no start"),
+            "expects": scan + channel + (", and a start" if self.tubular else "; no start"),
             "made by": origin.software,
             "settings": " ".join(f"{key}={value}" for key, value in vars(self.settings).items()),
         }
@@ -135,16 +141,14 @@ class Model:
 
     def plot_modes(self, modes: int = 3) -> Figure:
         """The mean shape, and how it varies along its first modes."""
-        from fastseg.plots import plot_modes
+        from fastseg.views.plots import plot_modes
 
-        return plot_modes(self.engine, modes)
+        return plot_modes(partial(METHODS[self.method].load().mode_points, self.engine), modes)
 
     def plot_parts(self) -> Figure:
         """The parts by which an AAM finds its place in a scan, and the graph that joins them."""
-        from fastseg.plots import plot_parts
+        from fastseg.views.plots import plot_parts
 
-        if self.method != "aam":
-            raise InputError("only an AAM model has parts")
         return plot_parts(self.engine)
 
     def __reduce__(self) -> tuple[Any, ...]:

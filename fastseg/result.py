@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastseg import io
-from fastseg.errors import InputError, OutputError
-from fastseg.fit import Fit, Status
-from fastseg.segmentation import Segmentation
-from fastseg.volume import Volume
+from fastseg.core.errors import InputError, OutputError
+from fastseg.core.fit import Fit, Status
+from fastseg.core.segmentation import Segmentation
+from fastseg.core.volume import Volume
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,7 +104,7 @@ class Result:
 
     def plot(self, reference: Any = None) -> Figure:
         """Contours over three planes of the image, with those of a reference if one is given."""
-        from fastseg.plots import plot_overlay
+        from fastseg.views.plots import plot_overlay
 
         if reference is not None:
             names = {segment.structure.value: segment.name for segment in self.masks.segments}

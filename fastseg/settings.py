@@ -4,27 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-import importlib
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from fastseg import compiling
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
+from fastseg.methods import MethodSettings, method_entry
 
-METHODS = ("asm", "aam")
 PRESETS = ("default", "paper")
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
-
-
-def method_module(method: str) -> Any:
-    """`fastseg.asm` or `fastseg.aam`, imported on first use."""
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}: choose {' or '.join(METHODS)}")
-    compiling.watch()
-    return importlib.import_module(f"fastseg.{method}")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -38,9 +27,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     return parsed
 
 
-def resolve(method: str, preset: str = "default", changes: Mapping[str, Any] | None = None) -> Any:
+def resolve(method: str, preset: str = "default", changes: Mapping[str, object] | None = None) -> MethodSettings:
     """A method's `Settings`: a preset with changes, whose values may be given as text."""
-    presets = method_module(method).PRESETS
+    presets = method_entry(method).load().PRESETS
     if preset not in presets:
         raise InputError(f"unknown preset {preset!r}: choose {' or '.join(presets)}")
     kinds = {field.name: getattr(field.type, "__name__", field.type) for field in dataclasses.fields(presets[preset])}
@@ -55,7 +44,7 @@ def resolve(method: str, preset: str = "default", changes: Mapping[str, Any] | N
     return dataclasses.replace(presets[preset], **values)
 
 
-def _convert(name: str, value: Any, kind: type) -> Any:
+def _convert(name: str, value: object, kind: type) -> object:
     try:
         converted = _TRUTH[str(value).lower()] if kind is bool else kind(str(value))
     except (KeyError, ValueError):

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from fastseg import io
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
+from fastseg.core.progress import Reporter, showing
+from fastseg.core.threads import budget
+from fastseg.core.version import VERSION
+from fastseg.io.datasets.structures import chosen_structures
 from fastseg.io.names import listed
-from fastseg.io.structures import chosen_structures
+from fastseg.methods import METHODS
 from fastseg.model import Model
-from fastseg.progress import showing
-from fastseg.settings import method_module, resolve
+from fastseg.settings import resolve
 from fastseg.store import Provenance, encode
-from fastseg.threads import budget
-from fastseg.version import VERSION
 
 
 def train(
@@ -32,7 +33,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     threads: int | None = None,
-    progress: bool = False,
+    progress: Reporter = False,
 ) -> Model:
     """Learn an "asm" or an "aam" from a data set's folder, a `Dataset`, `Case`s, or (image, labels) pairs.
 
@@ -49,14 +50,14 @@ def train(
         if lumen:
             (structure,) = chosen_structures(dataset.parts, [lumen])
             chosen = dataclasses.replace(chosen, lumen=structure.name)
-        elif method == "asm" and not labels and len(dataset.structures) > 1:
+        elif METHODS[method].tubular and not labels and len(dataset.structures) > 1:
             raise InputError(
                 f"the labels hold {listed(structure.name for structure in dataset.structures)}, but an ASM learns one"
                 " tube: name its structures with --labels, or give --wall and --lumen"
             )
         if chosen.modality == "auto":
             chosen = dataclasses.replace(chosen, modality=dataset.modality)
-        engine = method_module(method).train(dataset, dataset.structures, chosen, seed=int(seed))
+        engine = METHODS[method].load().train(dataset, dataset.structures, chosen, seed=int(seed))
     provenance = Provenance(
         method=method,
         preset=preset,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastseg.aam.mesh import Embedding, Mesh
-from fastseg.maths.checks import require, require_array
-from fastseg.maths.procrustes import Similarity, fit_similarity
+from fastseg.core.checks import require, require_array
+from fastseg.geometry.procrustes import Similarity, fit_similarity
 
 POSE_PARAMETERS = 7  # three shifts, three turns, one scale
 UPRIGHT_WEIGHT = 0.03  # of the pull towards the reference's pose, against one point's

@@ -8,12 +8,12 @@ from fastseg.aam.corrector import SUREST_LOGIT
 from fastseg.aam.fitting import Trace, conclude
 from fastseg.aam.local_model import zero_crossings
 from fastseg.aam.mesh import grid_points
-from fastseg.aam.model import AamModel
-from fastseg.errors import InputError
-from fastseg.fit import Fit
-from fastseg.maths.resampling import sample
-from fastseg.progress import Stopwatch
-from fastseg.volume import Volume
+from fastseg.aam.schema import AamModel
+from fastseg.core.errors import InputError
+from fastseg.core.fit import Fit, Points
+from fastseg.core.progress import Stopwatch
+from fastseg.core.volume import Volume
+from fastseg.geometry.resampling import sample
 
 NARROWEST_VOXELS = 1.5  # the reach of one point
 REACH = 0.5  # against the distance that the boundary has to move
@@ -53,30 +53,28 @@ def _pulled(logits: Volume, points: np.ndarray, surface: np.ndarray) -> Volume:
     return field
 
 
-def correct(model: AamModel, image: Volume, previous: Fit, points: np.ndarray, structure: str | None = None) -> Fit:
+def correct(model: AamModel, image: Volume, previous: Fit, points: Points, structure: str | None = None) -> Fit:
     """Each point (RAS mm) goes to `structure`, or to the one whose boundary is nearest. Earlier points still hold."""
     watch = Stopwatch()
-    trace: Trace | None = previous.state
-    if trace is None:
+    trace = previous.state
+    if not isinstance(trace, Trace):
         raise InputError(f"there is no boundary to correct: {previous.reason}")
     names = model.names
     if structure is not None and structure not in names:
         raise InputError(f"the model has no structure {structure!r}; it has {', '.join(names)}")
-    points = np.asarray(points, np.float64)
-    if points.ndim != 2 or points.shape[1] != 3 or not len(points) or not np.isfinite(points).all():
-        raise InputError("a correction needs at least one point of three finite coordinates")
-    voxels = image.grid.to_voxels(points)
+    given = points.boundary
+    voxels = image.grid.to_voxels(given)
     if (voxels < -0.5).any() or (voxels > np.array(image.shape) - 0.5).any():
         raise InputError("a correction point lies outside the scan")
     fields = {k: field for k, field in enumerate(trace.logits) if field is not None and structure in (None, names[k])}
     surfaces = {k: surface for k, field in fields.items() if len(surface := zero_crossings(field))}
     if not surfaces:
         raise InputError(f"there is no boundary to correct: {structure or 'every structure'} came back empty")
-    distances = [np.linalg.norm(points[:, None] - surface, axis=2).min(axis=1) for surface in surfaces.values()]
+    distances = [np.linalg.norm(given[:, None] - surface, axis=2).min(axis=1) for surface in surfaces.values()]
     owners = np.array(list(surfaces))[np.argmin(distances, axis=0)]
     logits, pins = list(trace.logits), list(trace.pins)
     for k in set(owners.tolist()):
-        pins[k] = np.vstack([pins[k], points[owners == k]])
+        pins[k] = np.vstack([pins[k], given[owners == k]])
         logits[k] = _pulled(fields[k], pins[k], surfaces[k])
     watch.lap("correction")
     return conclude(model, image, trace._replace(logits=logits, pins=tuple(pins)), watch)

@@ -11,10 +11,10 @@ import numpy as np
 from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.aam.scan import MR_RANGE, Scan, Tone, locally_normalised
-from fastseg.maths.checks import require, require_array
-from fastseg.maths.network import Network
-from fastseg.maths.resampling import lattice_points
-from fastseg.volume import Volume, bounding_box
+from fastseg.core.checks import require, require_array
+from fastseg.core.volume import Volume, bounding_box
+from fastseg.geometry.resampling import lattice_points
+from fastseg.network.unet import Network
 
 FAR = -2.0  # the prior, in band widths, of voxels beyond a local mesh
 SUREST_LOGIT = 8.0

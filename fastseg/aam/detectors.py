@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastseg.aam.scan import Scan, Tone, locally_normalised, squared_up
+from fastseg.core.checks import require, require_array
+from fastseg.core.threads import parallel_ranges
+from fastseg.core.volume import Volume, bounding_box, neighbour_offsets
+from fastseg.geometry.resampling import separable
 from fastseg.kernels.correlation import correlate, find_peaks
 from fastseg.kernels.simd import LANES
-from fastseg.maths.checks import require, require_array
-from fastseg.maths.feature_maps import round_up
-from fastseg.maths.resampling import separable
-from fastseg.threads import parallel_ranges
-from fastseg.volume import Volume, bounding_box, neighbour_offsets
+from fastseg.network.feature_maps import round_up
 
 WINDOW_VOXELS = 3.0  # the local normalisation's sigma
 AIR_KEPT_VOXELS = 5

@@ -11,13 +11,13 @@ import numpy as np
 from fastseg.aam.labelling import NEGLIGIBLE_LOGIT
 from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.aam.locating import Location
-from fastseg.fit import Status
-from fastseg.maths.checks import require
-from fastseg.maths.logistic import logistic
-from fastseg.maths.modality import looks_like_ct, sparse_values
-from fastseg.maths.quality import CHECK_BELOW, Calibration, calibrate, judge
-from fastseg.maths.resampling import sample
-from fastseg.volume import Grid, Volume
+from fastseg.core.checks import require
+from fastseg.core.fit import Status
+from fastseg.core.logistic import logistic
+from fastseg.core.modality import looks_like_ct, sparse_values
+from fastseg.core.quality import CHECK_BELOW, Calibration, calibrate, judge
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry.resampling import sample
 
 # The weights that calibration starts from, in the order of `gather`. It would trust agreement too little, since the
 # last stage has seen its cases and gets them right even from a poor fit.

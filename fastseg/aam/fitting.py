@@ -11,14 +11,14 @@ from fastseg.aam.corrector import Corrector
 from fastseg.aam.evidence import gather
 from fastseg.aam.labelling import NOWHERE, probability_on, settle
 from fastseg.aam.locating import Location, Locator
-from fastseg.aam.model import AamModel
 from fastseg.aam.regressors import Regressors
 from fastseg.aam.scan import Scan
-from fastseg.fit import Fit
-from fastseg.progress import Stopwatch
-from fastseg.segmentation import Segment, Segmentation
-from fastseg.threads import parallel_map
-from fastseg.volume import Volume
+from fastseg.aam.schema import AamModel
+from fastseg.core.fit import Fit
+from fastseg.core.progress import Stopwatch
+from fastseg.core.segmentation import Segment, Segmentation
+from fastseg.core.threads import parallel_map
+from fastseg.core.volume import Volume
 
 SLIVER = 0.02  # of a structure's usual volume: less than this, at the edge of a scan, is within the fit's error
 
@@ -46,7 +46,7 @@ def draw_boundaries(
     return [logits.get(k) for k in range(len(locator.locals))]
 
 
-def fit(model: AamModel, image: Volume) -> Fit:
+def fit(model: AamModel, image: Volume, start: Volume | np.ndarray | None = None) -> Fit:
     """Segment every structure of the model, with no help."""
     watch, locator = Stopwatch(), model.locator
     if objection := model.trust.objection(image):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastseg.core.checks import require, require_array, require_indices
 from fastseg.kernels.two_parents import solve_two_parents
-from fastseg.maths.checks import require, require_array, require_indices
 
 TURN_ALLOWANCE = 0.13  # radians: scans are posed more freely than a training set shows
 MISSING_ARC = -2.0  # about the log probability of an ordinary arc

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastseg.maths.logistic import logistic
-from fastseg.maths.resampling import resampling_matrix, separable
-from fastseg.segmentation import Segment, Structure
-from fastseg.volume import Box, Grid, Volume, bounding_box, shared_box
+from fastseg.core.logistic import logistic
+from fastseg.core.segmentation import Segment, Structure
+from fastseg.core.volume import Box, Grid, Volume, bounding_box, shared_box
+from fastseg.geometry.resampling import resampling_matrix, separable
 
 NEGLIGIBLE_LOGIT = -3.8
 NOWHERE: tuple[Box, np.ndarray] = (slice(0, 0),) * 3, np.zeros((0, 0, 0), np.float32)

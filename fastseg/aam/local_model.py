@@ -10,12 +10,11 @@ import numpy as np
 
 from fastseg.aam.appearance import Appearance
 from fastseg.aam.mesh import Embedding, Mesh, grid_points
-from fastseg.aam.registration import WINDOW_STEPS
-from fastseg.aam.scan import Scan, Tone, locally_normalised
+from fastseg.aam.scan import WINDOW_STEPS, Scan, Tone, locally_normalised
 from fastseg.aam.search import search
-from fastseg.maths.checks import require, require_array
-from fastseg.maths.resampling import sample
-from fastseg.volume import Grid, Volume
+from fastseg.core.checks import require, require_array
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry.resampling import sample
 
 GUIDE_NODES = 60
 OUTLINE_POINTS = 600

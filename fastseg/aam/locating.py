@@ -14,11 +14,11 @@ from fastseg.aam.parts import Parts
 from fastseg.aam.scan import Scan, Tone, upright
 from fastseg.aam.search import Match, search
 from fastseg.aam.settings import Settings
-from fastseg.maths.checks import require, require_indices
-from fastseg.maths.procrustes import Similarity
-from fastseg.progress import Stopwatch
-from fastseg.threads import parallel_map
-from fastseg.volume import Volume
+from fastseg.core.checks import require, require_indices
+from fastseg.core.progress import Stopwatch
+from fastseg.core.threads import parallel_map
+from fastseg.core.volume import Volume
+from fastseg.geometry.procrustes import Similarity
 
 UPSIDE_DOWN = ((1, 1, -1), (-1, 1, -1), (1, -1, -1))  # reflected, or turned about either level axis
 CLEARLY_BETTER = 1.1

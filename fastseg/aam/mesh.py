@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastseg.core.checks import require, require_array, require_indices
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry.resampling import lattice_points, sample
 from fastseg.kernels.warp import retreat_from_folds, unwarp_voxels, warp_points
-from fastseg.maths.checks import require, require_array, require_indices
-from fastseg.maths.resampling import lattice_points, sample
-from fastseg.volume import Grid, Volume
 
 LEAST_VOLUME_SHARE = 0.15
 MOST_CELLS = 128

@@ -9,8 +9,8 @@ import numpy as np
 from fastseg.aam.appearance import Appearance, State
 from fastseg.aam.detectors import Candidates, Detectors
 from fastseg.aam.geometry import Geometry
-from fastseg.maths.checks import require, require_array
-from fastseg.volume import Volume
+from fastseg.core.checks import require, require_array
+from fastseg.core.volume import Volume
 
 MATCH_SLOPE = 25.0  # log probability for the whole of a part's usual correlation
 MISSING_SHARE = 0.6  # a match this much weaker than usual is as likely as none

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastseg.aam.local_model import LocalFit, LocalModel
+from fastseg.core.checks import require, require_array
+from fastseg.core.threads import parallel_map, parallel_ranges
+from fastseg.core.volume import Volume, neighbour_offsets
 from fastseg.kernels.regression import regress_voxels
-from fastseg.maths.checks import require, require_array
-from fastseg.threads import parallel_map, parallel_ranges
-from fastseg.volume import Volume, neighbour_offsets
 
 TAPS = 27
 BAND_STEPS = 2.5

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastseg.errors import InputError
-from fastseg.maths.checks import require, require_array
-from fastseg.maths.modality import AIR_HU, sparse_values
-from fastseg.maths.resampling import resampling_matrix, sample_grid, separable, smooth
-from fastseg.volume import Box, Grid, Volume, corners
+from fastseg.core.checks import require, require_array
+from fastseg.core.errors import InputError
+from fastseg.core.modality import AIR_HU, sparse_values
+from fastseg.core.volume import Box, Grid, Volume, corners
+from fastseg.geometry.resampling import resampling_matrix, sample_grid, separable, smooth
 
 CT_RANGE = (AIR_HU, 2000.0)  # padding lies below it, and metal above
 MR_RANGE = (-0.5, 4.0)  # where the scan's darkest and brightest percentiles are 0 and 1
@@ -18,6 +18,7 @@ NATIVE_RATIOS = (0.7, 1.45)  # voxels this near to the wanted size are used as t
 TAPS = 3  # voxels averaged along an axis when shrinking; reading more costs time and changes little
 FLAT_CONTRAST = 0.03  # keeps the local normalisation from blowing up noise
 LARGEST_REGION = 64_000_000
+WINDOW_STEPS = 4.0  # the local normalisation's sigma, in sample steps
 TONE_STEPS = 1024
 
 

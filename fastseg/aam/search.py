@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastseg.aam.appearance import POSE_PARAMETERS, Appearance, State
-from fastseg.maths.procrustes import Similarity
-from fastseg.maths.resampling import blurred, sample
-from fastseg.volume import Volume
+from fastseg.core.volume import Volume
+from fastseg.geometry.procrustes import Similarity
+from fastseg.geometry.resampling import blurred, sample
 
 PRIOR_WEIGHT = 2e-3  # of one parameter at one deviation, against the mean squared residual
 SCALE_DEVIATION = 0.07

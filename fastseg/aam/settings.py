@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from fastseg.maths.checks import check_settings
+from fastseg.core.checks import check_settings
 
 CHOICES = {"modality": ("auto", "ct", "mr"), "mirror": ("auto", "never"), "last_stage": ("network", "regressors")}
 RANGES = {

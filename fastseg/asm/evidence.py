@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastseg.asm.contours import radii, spread_out
-from fastseg.asm.model import PROFILE_SAMPLES
+from fastseg.asm.schema import PROFILE_SAMPLES
 from fastseg.asm.search import Found, Search
 
 

@@ -7,15 +7,15 @@ import numpy as np
 from fastseg.asm.contours import spread_out
 from fastseg.asm.evidence import evidence
 from fastseg.asm.initialisation import initial_lumen, initial_wall
-from fastseg.asm.model import AsmModel
 from fastseg.asm.outcome import State, conclude
 from fastseg.asm.pyramid import Level, build_pyramid
+from fastseg.asm.schema import AsmModel
 from fastseg.asm.search import Found, Search
 from fastseg.asm.start import Start, read_start
-from fastseg.fit import Fit
-from fastseg.progress import Stopwatch
-from fastseg.threads import budget
-from fastseg.volume import Volume
+from fastseg.core.fit import Fit
+from fastseg.core.progress import Stopwatch
+from fastseg.core.threads import budget
+from fastseg.core.volume import Volume
 
 
 def search_for(
@@ -47,8 +47,9 @@ def find_boundaries(model: AsmModel, start: Start, watch: Stopwatch) -> State:
     return State(start, slices, tuple(found), tuple(measures), (np.empty((0, 3)),) * len(found))
 
 
-def fit(model: AsmModel, image: Volume, start: Volume | np.ndarray) -> Fit:
+def fit(model: AsmModel, image: Volume, start: Volume | np.ndarray | None = None) -> Fit:
     """Segment the tube that `start` marks: a mask on the image's grid, or points (n, 3) in RAS millimetres."""
+    assert start is not None
     watch = Stopwatch()
     with budget():
         return conclude(model, image, find_boundaries(model, read_start(model, image, start), watch), watch)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastseg.asm.contours import outline_of
+from fastseg.core.volume import Box, Grid, Volume
 from fastseg.kernels.contours import fill_contours
-from fastseg.volume import Box, Grid, Volume
 
 ANTERIOR, SUPERIOR = np.eye(3)[1:]
 

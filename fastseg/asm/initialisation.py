@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastseg.asm.contours import centres, equidistant, interpolate, radii
-from fastseg.asm.model import AsmModel
+from fastseg.asm.schema import AsmModel
 from fastseg.asm.start import Start
 
 ROUNDS = 4

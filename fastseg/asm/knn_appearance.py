@@ -10,8 +10,8 @@ import numpy as np
 from fastseg.asm.appearance import Probe, Response
 from fastseg.asm.neighbour_tree import NeighbourTree, build_tree
 from fastseg.asm.settings import Settings
-from fastseg.maths.checks import require
-from fastseg.threads import parallel_map
+from fastseg.core.checks import require
+from fastseg.core.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ import numpy as np
 from fastseg.asm.appearance import Probe, Response
 from fastseg.asm.contours import centres
 from fastseg.asm.settings import Settings
-from fastseg.maths.checks import require
-from fastseg.maths.network import Network
+from fastseg.core.checks import require
+from fastseg.network.unet import Network
 
 SAMPLES = 24  # along each normal
 CHANNELS = 8

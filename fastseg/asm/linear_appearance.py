@@ -9,7 +9,7 @@ import numpy as np
 
 from fastseg.asm.appearance import Probe, Response
 from fastseg.asm.settings import Settings
-from fastseg.maths.checks import require_array
+from fastseg.core.checks import require_array
 
 
 def _derivatives(probe: Probe, length: int, reach: int) -> np.ndarray:

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from fastseg.core.checks import require, require_array
+from fastseg.core.threads import parallel_ranges
 from fastseg.kernels.neighbours import FAR, LEAF, count_votes
 from fastseg.kernels.simd import LANES
-from fastseg.maths.checks import require, require_array
-from fastseg.threads import parallel_ranges
 
 GROUP = LANES * LEAF
 LARGEST = 1e9  # of a coordinate

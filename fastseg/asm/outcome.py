@@ -9,15 +9,15 @@ from statistics import NormalDist
 import numpy as np
 
 from fastseg.asm.contours import interpolate, normals, subdivide
-from fastseg.asm.model import AsmModel
+from fastseg.asm.schema import AsmModel
 from fastseg.asm.search import Found
 from fastseg.asm.start import Start, tapers_backwards
-from fastseg.fit import Fit, Status
-from fastseg.maths.modality import looks_like_ct
-from fastseg.maths.quality import judge
-from fastseg.progress import Stopwatch
-from fastseg.segmentation import Segment, Segmentation
-from fastseg.volume import Box, Volume
+from fastseg.core.fit import Fit, Status
+from fastseg.core.modality import looks_like_ct
+from fastseg.core.progress import Stopwatch
+from fastseg.core.quality import judge
+from fastseg.core.segmentation import Segment, Segmentation
+from fastseg.core.volume import Box, Volume
 
 QUANTILES = 15  # odd, so that the mask is exactly where the probability is over one half
 SURE_STEPS, UNSURE_STEPS = 0.3, 2.5  # the standard deviation of a landmark of certainty 1, and of 0

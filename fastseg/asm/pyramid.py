@@ -8,9 +8,9 @@ import numpy as np
 
 from fastseg.asm.contours import centres
 from fastseg.asm.frame import Frame
+from fastseg.core.modality import AIR_HU
+from fastseg.core.threads import parallel_ranges
 from fastseg.kernels.profiles import sample_lines, smooth_and_thin
-from fastseg.maths.modality import AIR_HU
-from fastseg.threads import parallel_ranges
 
 MARGIN_RADII = 2.2  # how far the region reaches beyond the contours
 MR_WINDOW_RADII = 1.6

@@ -9,11 +9,11 @@ import numpy as np
 
 from fastseg.asm.appearance import Probe
 from fastseg.asm.contours import equidistant, interpolate, normals, radii, smooth_round, spread_out
-from fastseg.asm.model import Boundary
 from fastseg.asm.pyramid import Level
+from fastseg.asm.schema import Boundary
 from fastseg.asm.settings import Settings
+from fastseg.core.progress import Stopwatch
 from fastseg.kernels.cyclic_path import cheapest_cycles
-from fastseg.progress import Stopwatch
 
 LARGEST_JUMP = 2  # positions between neighbouring landmarks
 DEEPEST_MOVE = 0.8  # inwards, in radii: a contour must not turn inside out

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fastseg.maths.checks import check_settings
+from fastseg.core.checks import check_settings
 
 CHOICES = {
     "modality": ("auto", "ct", "mr"),

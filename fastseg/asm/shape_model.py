@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastseg.asm.contours import interpolate, interpolation
-from fastseg.maths.checks import require, require_array
-from fastseg.maths.procrustes import fit_similarity
+from fastseg.core.checks import require, require_array
+from fastseg.geometry.procrustes import fit_similarity
 
 LEAST_WEIGHT = 1e-3  # so that slices without any evidence leave the fit well posed
 MOST_MODES = 3000

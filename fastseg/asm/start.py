@@ -8,9 +8,9 @@ import numpy as np
 
 from fastseg.asm.contours import radii, signed_areas
 from fastseg.asm.frame import Frame, slice_normal
-from fastseg.asm.model import AsmModel
-from fastseg.errors import InputError
-from fastseg.volume import Volume, bounding_box
+from fastseg.asm.schema import AsmModel
+from fastseg.core.errors import InputError
+from fastseg.core.volume import Volume, bounding_box
 
 DOT_RADII, END_DOT_RADII = 0.35, 0.12  # a mark narrower than this share of a typical slice is a dot, not a contour
 CLOSED_CURVE_POINTS = 128

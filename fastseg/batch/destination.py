@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fastseg.batch.guard import InputGuard
-from fastseg.errors import OutputError
+from fastseg.core.errors import OutputError
 
 
 class Authorship(Protocol):

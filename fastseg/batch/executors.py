@@ -12,9 +12,9 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from fastseg.batch.workers import DIED, Workers
-from fastseg.errors import InputError
-from fastseg.extras import require
-from fastseg.threads import available_cores, budget
+from fastseg.core.errors import InputError
+from fastseg.core.extras import require
+from fastseg.core.threads import available_cores, budget
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")

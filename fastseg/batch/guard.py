@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from fastseg.errors import OutputError
+from fastseg.core.errors import OutputError
 
 
 class InputGuard:

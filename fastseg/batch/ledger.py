@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastseg.batch.summary import Row
-from fastseg.errors import OutputError
+from fastseg.core.errors import OutputError
 
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;

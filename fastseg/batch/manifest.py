@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
 from fastseg.io.names import match_key
 from fastseg.io.source import reading
 from fastseg.io.tables import read_csv

@@ -15,10 +15,10 @@ from fastseg.batch.destination import Destination
 from fastseg.batch.ledger import Entry
 from fastseg.batch.scans import Scan
 from fastseg.batch.task import Layout, Options
+from fastseg.core.version import VERSION
 from fastseg.io.names import safe_file_name
 from fastseg.model import Model
 from fastseg.store import seal
-from fastseg.version import VERSION
 
 PAGE = Path("report.html")
 

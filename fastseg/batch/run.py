@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastseg import report
 from fastseg.batch import summary
 from fastseg.batch.destination import Destination, staged_files, writing
 from fastseg.batch.executors import Lost, run_tasks, runs_here
@@ -27,12 +26,13 @@ from fastseg.batch.plan import PAGE, Planned, plan
 from fastseg.batch.scans import Inputs, as_list, find_scans
 from fastseg.batch.summary import Row
 from fastseg.batch.task import Options, Outcome, Task, attempt
-from fastseg.errors import InputError, OutputError
+from fastseg.core.errors import InputError, OutputError
+from fastseg.core.progress import showing, track
 from fastseg.io.source import PathLike
 from fastseg.io.tables import write_csv
 from fastseg.model import Model, blaming, outlined
-from fastseg.progress import showing, track
 from fastseg.store import seal
+from fastseg.views import report
 
 SUMMARY, PRIVATE = Path("summary.csv"), Path(".fastseg")
 SUMMARY_EVERY_SECONDS = 30

@@ -12,7 +12,7 @@ from typing import Any
 
 from fastseg import io
 from fastseg.batch.manifest import is_manifest, read_manifest
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
 from fastseg.io.names import listed
 from fastseg.io.source import PathLike
 

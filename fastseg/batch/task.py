@@ -9,14 +9,15 @@ from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 
-from fastseg import io, report
+from fastseg import io
 from fastseg.batch.scans import Scan
 from fastseg.batch.summary import Row, failed_row, result_row
-from fastseg.errors import FastsegError, InputError
+from fastseg.core.errors import FastsegError, InputError
 from fastseg.io.names import distinct, safe_file_name
 from fastseg.model import Model, outlined
 from fastseg.result import Result
 from fastseg.store import seal
+from fastseg.views import report
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def segment_case(model: Model, scan: Scan, layout: Layout, options: Options, sta
     written = _write(result, layout, options, staging) if result.status != "failed" or options.keep_failed else []
     if options.report:
         assets = staging / report.asset_folder(layout.page)
-        report.write_case(assets, layout.case, result.image, result.masks, tube=model.method == "asm")
+        report.write_case(assets, layout.case, result.image, result.masks, tube=model.tubular)
     output = "; ".join(path.relative_to(staging).as_posix() for path in written)
     return result_row(layout.case, scan, result, output, time.perf_counter() - began)
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from fastseg import compiling
+from fastseg.core import compiling
 
 DIED = "the worker died on this case"
 

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from fastseg import compiling
-from fastseg.errors import FastsegError
-from fastseg.version import VERSION
+from fastseg.core import compiling
+from fastseg.core.errors import FastsegError
+from fastseg.core.version import VERSION
 
 COMMANDS = ("demo", "train", "segment", "evaluate", "crossval", "measure", "info", "warmup")
 UNUSABLE, INTERRUPTED = 2, 130

@@ -25,7 +25,7 @@ def _folds(text: str) -> int | str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastseg.evaluation import crossval
+    from fastseg.analysis.evaluation import crossval
 
     page = scores.checked_page(arguments, [arguments.dataset, arguments.groups])
     changes = [change if "=" in change else f"preset={change}" for change in arguments.compare or ()]

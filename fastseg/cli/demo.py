@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fastseg.core.threads import budget
     from fastseg.demo.tour import tour
-    from fastseg.threads import budget
 
     with budget(arguments.threads):
         tour(arguments.output, lambda line: print(line, flush=True), options.wants_progress())

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastseg.evaluation import evaluate
+    from fastseg.analysis.evaluation import evaluate
 
     page = scores.checked_page(arguments, [arguments.predicted, arguments.reference, arguments.images])
     result = evaluate(

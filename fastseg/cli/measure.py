@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastseg.cli import options, scores
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fastseg.analysis.measurement.cohort import measure_cases
+    from fastseg.analysis.measurement.structures import measurement_table
+    from fastseg.core.text_table import rounded
     from fastseg.io.tables import write_csv
-    from fastseg.measurement.cohort import measure_cases
-    from fastseg.measurement.structures import measurement_table
-    from fastseg.text_table import rounded
 
     if arguments.later_image and not arguments.later:
         raise InputError("--later-image needs the later masks too")

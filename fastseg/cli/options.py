@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fastseg.errors import InputError
-from fastseg.settings import METHODS, PRESETS, parse_assignments
+from fastseg.core.errors import InputError
+from fastseg.methods import METHODS
+from fastseg.settings import PRESETS, parse_assignments
 
 
 def positive(text: str) -> int:
@@ -36,7 +37,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
 def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `fastseg.train`."""
     settings = parse_assignments(arguments.set)
-    if (arguments.wall or arguments.lumen) and arguments.method != "asm":
+    if (arguments.wall or arguments.lumen) and not METHODS[arguments.method].tubular:
         raise InputError("--wall and --lumen are for an ASM; give an AAM's structures with --labels")
     if arguments.lumen:
         settings["lumen"] = arguments.lumen

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastseg.cli import options
-from fastseg.errors import OutputError
+from fastseg.core.errors import OutputError
 
 if TYPE_CHECKING:
-    from fastseg.evaluation import Scores
+    from fastseg.analysis.evaluation import Scores
 
 _FAILURES_SHOWN = 20
 
@@ -32,7 +32,7 @@ def tolerance(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def checked_page(arguments: argparse.Namespace, inputs: Iterable[Any]) -> Path | None:
     """The report's path, once it is known that the outputs can be written and are no inputs."""
-    from fastseg.report import is_report
+    from fastseg.views.report import is_report
 
     page = Path(arguments.report) if isinstance(arguments.report, str) else None
     if arguments.report is True:

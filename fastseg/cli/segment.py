@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from fastseg.cli import options
-from fastseg.errors import InputError
-from fastseg.io.formats import FORMATS, suffix_of
+from fastseg.core.errors import InputError
+from fastseg.io.suffixes import FORMATS, suffix_of
 from fastseg.settings import parse_assignments
 
 
@@ -79,8 +79,8 @@ def _to_file(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     from fastseg.batch.scans import find_scans
     from fastseg.batch.single import layout_beside, segment_to_file
     from fastseg.batch.task import Options
+    from fastseg.core.threads import budget
     from fastseg.model import load
-    from fastseg.threads import budget
 
     output = Path(arguments.output)
     if arguments.scheduler:

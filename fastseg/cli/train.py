@@ -42,7 +42,7 @@ def _check_output(output: Path, dataset: Path, overwrite: bool) -> None:
 
     from fastseg.batch.destination import writing
     from fastseg.batch.guard import InputGuard
-    from fastseg.errors import OutputError
+    from fastseg.core.errors import OutputError
     from fastseg.store.seal import is_model
 
     if output.is_dir():

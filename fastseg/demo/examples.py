@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from fastseg import io
+from fastseg.core.segmentation import Case
+from fastseg.core.volume import Volume
+from fastseg.geometry.starts import drawn_start
+from fastseg.methods import METHODS
 from fastseg.model import Model
-from fastseg.phantoms.aneurysm import aneurysm, drawn_start
+from fastseg.phantoms.aneurysm import aneurysm
 from fastseg.phantoms.head import head
-from fastseg.segmentation import Case
-from fastseg.settings import method_module
 from fastseg.training import train
-from fastseg.volume import Volume
 
 TRAINING_SEEDS = range(8)
 
@@ -33,11 +34,11 @@ class Example:
 
     def start(self, case: Case) -> Volume | None:
         """What a user would draw, if the method needs it."""
-        return drawn_start(case.labels["aneurysm"]) if self.method == "asm" else None
+        return drawn_start(case.labels["aneurysm"]) if METHODS[self.method].tubular else None
 
     def train(self, data: Any, *, brief: bool = False, **options: Any) -> Model:
         """The quickest useful training; if `brief`, one that passes through every stage but is of no use."""
-        settings = {**method_module(self.method).SMALL, **self.settings, **(self.brief if brief else {})}
+        settings = {**METHODS[self.method].load().SMALL, **self.settings, **(self.brief if brief else {})}
         return train(self.method, data, settings=settings, **options)
 
     def write(self, folder: Path, training: Sequence[Case], test: Sequence[Case]) -> None:

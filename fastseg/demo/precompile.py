@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from fastseg.analysis.evaluation import score_case
+from fastseg.analysis.measurement import measure
+from fastseg.core.errors import OutputError
+from fastseg.core.progress import showing, track
 from fastseg.demo.examples import EXAMPLES
-from fastseg.errors import OutputError
-from fastseg.evaluation import score_case
 from fastseg.kernels.jit import cache_folder
-from fastseg.measurement import measure
-from fastseg.progress import showing, track
-from fastseg.report import write_case
 from fastseg.settings import PRESETS
+from fastseg.views.report import write_case
 
 
 def warmup(*, progress: bool = False) -> Path:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from fastseg import report
+from fastseg.analysis.evaluation import Scores, score_case
+from fastseg.analysis.evaluation.scoring import Row
+from fastseg.core.errors import OutputError
 from fastseg.demo.examples import EXAMPLES, Example
-from fastseg.errors import OutputError
-from fastseg.evaluation import Scores, score_case
-from fastseg.evaluation.scoring import Row
 from fastseg.io.atomic import replacing
+from fastseg.views import report
 
 TRAINING_SEEDS, TEST_SEEDS = range(14), range(100, 103)
 LONGER = {"asm": {"steps": 700}, "aam": {"network_steps": 450}}  # still a small part of a real training

@@ -2,14 +2,14 @@
 
 from fastseg.io import atomic, names, tables
 from fastseg.io.convert import to_nibabel, to_simpleitk
-from fastseg.io.dataset import Dataset, dataset_from_pairs, read_dataset
-from fastseg.io.dataset_json import label_names
+from fastseg.io.datasets.dataset import Dataset, dataset_from_pairs, read_dataset
+from fastseg.io.datasets.dataset_json import label_names
+from fastseg.io.datasets.finding import find_images, find_labels
 from fastseg.io.describe import describe
-from fastseg.io.finding import find_images, find_labels
-from fastseg.io.formats import FORMATS, case_name, output_paths
+from fastseg.io.formats.markups import read_points
 from fastseg.io.images import as_volume, input_files, read_image
 from fastseg.io.labels import as_segmentation, read_labels, read_start
-from fastseg.io.markups import read_points
+from fastseg.io.suffixes import FORMATS, case_name, output_paths
 from fastseg.io.writing import write_image, write_labels
 
 __all__ = [

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fastseg.errors import OutputError
+from fastseg.core.errors import OutputError
 
 PREFIX = ".fastseg-partial-"
 """How temporary files begin. Only a killed process leaves one behind."""

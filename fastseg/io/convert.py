@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastseg.errors import InputError
-from fastseg.extras import require
-from fastseg.io import nifti, voxels
+from fastseg.core.errors import InputError
+from fastseg.core.extras import require
+from fastseg.core.volume import Volume
+from fastseg.io.formats import nifti, voxels
 from fastseg.io.source import FLIP_LPS, Source, lps_affine, reading
-from fastseg.volume import Volume
 
 
 def from_nibabel(image: Any) -> Volume:

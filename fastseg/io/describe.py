@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fastseg.io import folders, markups
-from fastseg.io.dataset_json import read_description
-from fastseg.io.finding import images_in
+from fastseg.core.segmentation import Segmentation
+from fastseg.core.volume import Grid, Volume
+from fastseg.io import folders
+from fastseg.io.datasets.dataset_json import read_description
+from fastseg.io.datasets.finding import images_in
+from fastseg.io.formats import markups
 from fastseg.io.images import read_image
 from fastseg.io.labels import is_label_map, read_labels
 from fastseg.io.names import listed
 from fastseg.io.source import PathLike, reading
-from fastseg.segmentation import Segmentation
-from fastseg.volume import Grid, Volume
 
 
 def describe(path: PathLike, *, series: str | int | None = None) -> str:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastseg.io.formats import VOLUME_FORMATS, case_name, format_of
 from fastseg.io.source import reading
+from fastseg.io.suffixes import VOLUME_FORMATS, case_name, format_of
 
 _STRAYS = {"__macosx", "@eadir", "dicomdir", "thumbs.db", "desktop.ini"}
 _LABEL_WORD = re.compile(r"(?<![a-z])(label(map)?s?|masks?|seg|segmentations?|gt|truth|structures)(?![a-z])")

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fastseg.errors import InputError
-from fastseg.io import convert, folders, metaimage, nifti, nrrd
-from fastseg.io.formats import format_of, suffix_of
+from fastseg.core.errors import InputError
+from fastseg.core.volume import Volume
+from fastseg.io import convert, folders
+from fastseg.io.formats import metaimage, nifti, nrrd
 from fastseg.io.names import listed
 from fastseg.io.source import PathLike, reading
-from fastseg.volume import Volume
+from fastseg.io.suffixes import format_of, suffix_of
 
 VOLUME_MODULES = {"nifti": nifti, "nrrd": nrrd, "seg.nrrd": nrrd, "metaimage": metaimage}
 """Each has `read(path, channel)` and `write(volume, path)`."""

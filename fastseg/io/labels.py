@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from fastseg.errors import InputError
-from fastseg.io import folders, markups, nrrd, regrid, slicer
-from fastseg.io.formats import case_name, format_of
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Segmentation, Structure
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry import regrid
+from fastseg.io import folders
+from fastseg.io.formats import markups, nrrd, slicer
 from fastseg.io.images import as_volume, read_image
 from fastseg.io.names import match_key, structures_named
 from fastseg.io.source import PathLike, Source, reading
-from fastseg.segmentation import Segmentation, Structure
-from fastseg.volume import Grid, Volume
+from fastseg.io.suffixes import case_name, format_of
 
 MAX_STRUCTURES = 1000
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from fastseg.segmentation import Structure
+from fastseg.core.segmentation import Structure
 
 SKIPPED = " is skipped: "
 """In a note, this stands between a structure's name and why its reader left it out."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastseg.errors import FastsegError, InputError
+from fastseg.core.errors import FastsegError, InputError
 
 PathLike = str | os.PathLike[str]
 

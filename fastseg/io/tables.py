@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
 from fastseg.io.atomic import replacing
 from fastseg.io.source import PathLike, reading
 

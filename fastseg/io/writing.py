@@ -9,18 +9,24 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from fastseg.errors import InputError, OutputError
-from fastseg.io import metaimage
+from fastseg.core.errors import InputError, OutputError
+from fastseg.core.segmentation import Segmentation
+from fastseg.core.volume import Volume
 from fastseg.io.atomic import replacing
-from fastseg.io.formats import output_format, output_paths
+from fastseg.io.formats import metaimage
 from fastseg.io.images import VOLUME_MODULES
 from fastseg.io.names import match_key
 from fastseg.io.source import PathLike, Source
-from fastseg.segmentation import Segmentation
-from fastseg.volume import Volume
+from fastseg.io.suffixes import output_format, output_paths
 
 # The formats that keep each structure whole, and the module whose `write(segmentation, path)` makes one file.
-_WRITERS = {"seg.nrrd": "slicer", "rtstruct": "dicom.rtstruct", "seg": "dicom.seg", "stl": "meshes", "obj": "meshes"}
+_WRITERS = {
+    "seg.nrrd": "formats.slicer",
+    "rtstruct": "dicom.rtstruct",
+    "seg": "dicom.seg",
+    "stl": "formats.meshes",
+    "obj": "formats.meshes",
+}
 
 
 def write_image(volume: Volume, path: PathLike) -> list[Path]:

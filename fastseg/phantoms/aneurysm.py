@@ -12,9 +12,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from fastseg.errors import InputError
-from fastseg.segmentation import Case, Segment, Segmentation, Structure
-from fastseg.volume import Volume
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Case, Segment, Segmentation, Structure
+from fastseg.core.volume import Volume
 
 SIZES = {  # voxels, and millimetres a voxel
     "small": ((96, 96, 36), (1.5, 1.5, 4.0)),
@@ -166,14 +166,3 @@ def aneurysm(seed: int, *, size: str = "small") -> Case:
     volume = Volume(image.T, affine)
     segments = Segment.from_mask(WALL, labels.T > 0), Segment.from_mask(LUMEN, labels.T > 1)
     return Case(f"aneurysm_{seed:03d}", volume, Segmentation(volume.grid, segments))
-
-
-def drawn_start(mask: Volume) -> Volume:
-    """What a user draws for a tube along the last axis: its end slices, and a dot 2 mm off its centre half way."""
-    used = np.flatnonzero(mask.array.any(axis=(0, 1)))
-    ends, middle = used[[0, -1]], used[(len(used) - 1) // 2]
-    start = np.zeros(mask.shape, np.uint8, order="F")
-    start[:, :, ends] = mask.array[:, :, ends] != 0
-    i, j = np.rint(np.argwhere(mask.array[:, :, middle]).mean(axis=0) + np.sqrt(2) / mask.spacing[:2]).astype(int)
-    start[min(i, mask.shape[0] - 1), min(j, mask.shape[1] - 1), middle] = 1
-    return Volume(start, mask.affine)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset, uid
 
+from fastseg.core.volume import Volume, transform
 from fastseg.io.dicom.derived import decimals, item, save
 from fastseg.io.source import FLIP_LPS
-from fastseg.volume import Volume, transform
 
 _INTERCEPT = -1024
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from fastseg.maths.resampling import lattice_points
-from fastseg.segmentation import Case, Segment, Segmentation, Structure
-from fastseg.volume import Grid, Volume
+from fastseg.core.segmentation import Case, Segment, Segmentation, Structure
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry.resampling import lattice_points
 
 FIELD_MM = np.array([200.0, 240.0, 232.0])
 STRUCTURES = ("mandible", "brainstem")

@@ -10,8 +10,8 @@ from typing import Any
 
 import h5py
 
-from fastseg.errors import InputError, ModelError
-from fastseg.segmentation import Structure
+from fastseg.core.errors import InputError, ModelError
+from fastseg.core.segmentation import Structure
 from fastseg.store import seal
 from fastseg.store.tree import TreeReader, open_child, require_only, write_tree
 

@@ -6,7 +6,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from fastseg.errors import ModelError
+from fastseg.core.errors import ModelError
 
 FORMAT_VERSION = 1
 SIZE = 512  # an HDF5 user block, which HDF5 tools skip

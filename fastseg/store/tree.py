@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o, h5s, h5t
 
-from fastseg.errors import ModelError
-from fastseg.maths.checks import require
+from fastseg.core.checks import require
+from fastseg.core.errors import ModelError
 
 MAX_ITEMS = 50_000
 MAX_TEXT_BYTES = 2**20

@@ -3,7 +3,7 @@ import pytest
 
 from fastseg.aam.corrector import View, standardised
 from fastseg.aam.scan import learn_tone
-from fastseg.volume import Volume
+from fastseg.core.volume import Volume
 
 
 @pytest.mark.parametrize(("cavity_voxels", "fit_centre"), [(8, 15.5), (15, 15.5), (15, 9.5)])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from fastseg.aam.degradation import spoil
 from fastseg.aam.evidence import PRIOR_WEIGHTS, gather, learn_trust
 from fastseg.aam.search import Match
-from fastseg.volume import Volume
+from fastseg.aam.training.degradation import spoil
+from fastseg.core.volume import Volume
 
 
 def table(dice, rng):

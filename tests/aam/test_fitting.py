@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import fastseg
-from fastseg.maths.resampling import sample
+from fastseg.core.volume import Volume
+from fastseg.geometry.resampling import sample
 from fastseg.phantoms.head import head
-from fastseg.volume import Volume
 
 
 def dice(first, second):

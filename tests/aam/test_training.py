@@ -6,12 +6,12 @@ import pytest
 import fastseg
 from fastseg import aam
 from fastseg.aam.mesh import grid_points
-from fastseg.aam.registration import align_centroids, register
-from fastseg.aam.symmetry import mirror_partners
-from fastseg.aam.training_set import prepare
+from fastseg.aam.training.registration import align_centroids, register
+from fastseg.aam.training.symmetry import mirror_partners
+from fastseg.aam.training.training_set import prepare
+from fastseg.core.segmentation import Case, Segment, Segmentation
+from fastseg.core.volume import Volume
 from fastseg.phantoms.head import head
-from fastseg.segmentation import Case, Segment, Segmentation
-from fastseg.volume import Volume
 
 SMALL = replace(aam.PRESETS["paper"], **aam.SMALL)
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from fastseg import asm
-from fastseg.phantoms.aneurysm import WALL, aneurysm, drawn_start
+from fastseg.geometry.starts import drawn_start
+from fastseg.phantoms.aneurysm import WALL, aneurysm
 
 
 @pytest.fixture(scope="session")

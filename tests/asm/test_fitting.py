@@ -5,10 +5,11 @@ import pytest
 
 from benchmarks.asm_reference import Reference
 from fastseg import asm
-from fastseg.errors import InputError
-from fastseg.segmentation import Segment
-from fastseg.threads import budget
-from fastseg.volume import Volume
+from fastseg.core.errors import InputError
+from fastseg.core.fit import Points
+from fastseg.core.segmentation import Segment
+from fastseg.core.threads import budget
+from fastseg.core.volume import Volume
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,7 @@ def test_threads_do_not_change_the_result(learned, image, start, fit):
 
 
 def test_thin_slices_are_all_filled(learned, image, truth, aneurysm_case):
-    from fastseg.phantoms.aneurysm import drawn_start
+    from fastseg.geometry.starts import drawn_start
 
     def thin(volume):
         return Volume(volume.array.repeat(4, axis=2), volume.affine @ np.diag([1, 1, 0.25, 1]))
@@ -150,7 +151,7 @@ def test_corrections_pass_through_their_points_and_add_up(request, model, image,
     before = fit.contours["aneurysm"]
     points = before[[5, 9], 0] - [0, 4, 0]
     for point in points:
-        fit = asm.correct(engine, image, fit, point, "aneurysm")
+        fit = asm.correct(engine, image, fit, Points(np.atleast_2d(point)), "aneurysm")
     after = fit.contours["aneurysm"]
     for point, ring in zip(points, after[[5, 9]], strict=True):
         dense = np.linspace(ring, np.roll(ring, 1, axis=0), 20)
@@ -161,8 +162,8 @@ def test_corrections_pass_through_their_points_and_add_up(request, model, image,
 def test_bad_corrections_are_refused(learned, paper, image, fit):
     point = fit.contours["aneurysm"][4, 0]
     with pytest.raises(InputError, match="no structure 'liver'"):
-        asm.correct(learned, image, fit, point, "liver")
+        asm.correct(learned, image, fit, Points(np.atleast_2d(point)), "liver")
     with pytest.raises(InputError, match="beyond the ends"):
-        asm.correct(learned, image, fit, image.grid.to_patient([40, 40, 0]))
+        asm.correct(learned, image, fit, Points(image.grid.to_patient([[40, 40, 0]])))
     with pytest.raises(InputError, match="not this model's"):
-        asm.correct(paper, image, fit, point)
+        asm.correct(paper, image, fit, Points(np.atleast_2d(point)))

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from fastseg import asm
-from fastseg.asm.landmarks import unbranched_run
-from fastseg.asm.tubular_modes import smooth_modes, train_shapes
-from fastseg.errors import InputError
-from fastseg.maths.lumen import grow_lumen
-from fastseg.phantoms.aneurysm import LUMEN, WALL, aneurysm, drawn_start
-from fastseg.segmentation import Case, Segmentation, Structure
-from fastseg.volume import Volume
+from fastseg.analysis.measurement.lumen import grow_lumen
+from fastseg.asm.training.landmarks import unbranched_run
+from fastseg.asm.training.tubular_modes import smooth_modes, train_shapes
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Case, Segmentation, Structure
+from fastseg.core.volume import Volume
+from fastseg.geometry.starts import drawn_start
+from fastseg.phantoms.aneurysm import LUMEN, WALL, aneurysm
 
 QUICK = replace(asm.PRESETS["paper"], calibration_fits=0)
 

@@ -7,7 +7,7 @@ import time
 import psutil
 
 from fastseg import InputError
-from fastseg.threads import current_budget
+from fastseg.core.threads import current_budget
 
 
 def act(item):

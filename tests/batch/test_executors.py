@@ -10,7 +10,7 @@ import pytest
 
 from fastseg import InputError
 from fastseg.batch.executors import Lost, run_tasks
-from fastseg.threads import current_budget
+from fastseg.core.threads import current_budget
 from tests.batch.tasks import act, is_alive, wait_until
 
 

@@ -12,7 +12,7 @@ import pytest
 import fastseg
 from fastseg.batch import executors
 from fastseg.cli import build_parser, main
-from fastseg.settings import METHODS, method_module
+from fastseg.methods import METHODS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data_specs/*.md"))]
@@ -37,7 +37,7 @@ def trained(aam_model, asm_model):
 def quick_training(monkeypatch, trained):
     """Small settings, each model trained once, and a thread for the workers so that they see both."""
     monkeypatch.setattr(executors, "Workers", lambda count: Threads(1))
-    for module in map(method_module, METHODS):
+    for module in (entry.load() for entry in METHODS.values()):
 
         def train(cases, structures, settings, *, seed, real=module.train, small=module.SMALL):
             key = tuple(structures), dataclasses.replace(settings, **small, modality="auto")

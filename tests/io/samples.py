@@ -5,10 +5,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from fastseg import io
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.core.volume import Volume
 from fastseg.phantoms.dicom import ct_slices, write_slices
-from fastseg.segmentation import Segment, Segmentation, Structure
-from fastseg.volume import Volume
 
 SHAPE = (23, 18, 7)
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fastseg import io
-from fastseg.errors import InputError
-from fastseg.segmentation import Case, Structure
-from fastseg.volume import Volume
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Case, Structure
+from fastseg.core.volume import Volume
 from tests.io.samples import OBLIQUE, SHAPE, assert_same, masks, refusal, scan, series, series_with_masks
 
 GRID = scan().grid

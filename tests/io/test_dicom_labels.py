@@ -8,11 +8,11 @@ from pydicom import dcmread, uid
 
 from benchmarks.files import orientations
 from fastseg import io
-from fastseg.errors import InputError
-from fastseg.io import contours
+from fastseg.core.errors import InputError
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry import polygons as contours
 from fastseg.io.dicom.derived import decimals, item
 from fastseg.phantoms.dicom import ct_slices, write_slices
-from fastseg.volume import Grid, Volume
 from tests.io.samples import (
     GEOMETRIES,
     SHAPE,

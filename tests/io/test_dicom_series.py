@@ -10,9 +10,9 @@ from pydicom import dcmread, uid
 
 from benchmarks.files import orientations
 from fastseg import io
+from fastseg.core.volume import Volume
 from fastseg.io.dicom.derived import decimals, item
 from fastseg.phantoms.dicom import ct_slices, write_slices
-from fastseg.volume import Volume
 from tests.io.samples import GEOMETRIES, OBLIQUE, affine, assert_same, refusal, scan, series
 
 

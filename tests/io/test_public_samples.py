@@ -8,7 +8,7 @@ from pydicom import dcmread
 from pydicom.pixels import apply_rescale
 
 from fastseg import io
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
 from tests.io.samples import assert_same
 
 NO_VOLUME = ("localizer", "4d", "nifti2", "functional", "Overlapping")

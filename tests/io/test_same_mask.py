@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.files import dice_by_file
 from fastseg import io
-from fastseg.volume import Volume
+from fastseg.core.volume import Volume
 
 
 def test_every_format_and_orientation(tmp_path, aam_model, head_case):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fastseg.errors import MissingExtraError, OutputError
-from fastseg.extras import require
+from fastseg.core.errors import MissingExtraError, OutputError
+from fastseg.core.extras import require
 from fastseg.io.atomic import replacing
 from fastseg.io.names import match_key, safe_file_name
 from fastseg.io.tables import read_csv, write_csv

@@ -12,8 +12,8 @@ import pytest
 
 from benchmarks.files import orientations
 from fastseg import io
-from fastseg.errors import InputError, OutputError
-from fastseg.volume import Volume
+from fastseg.core.errors import InputError, OutputError
+from fastseg.core.volume import Volume
 from tests.io.samples import GEOMETRIES, OBLIQUE, SHAPE, affine, assert_same, masks, refusal, scan
 
 SUFFIXES = [".nii", ".nii.gz", ".NII.GZ", ".nrrd", ".mha", ".mhd"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fastseg.maths.network import Layer, Network, layer_shapes
-from fastseg.maths.network_training import Example, gradients
+from fastseg.network.training import Example, gradients
+from fastseg.network.unet import Layer, Network, layer_shapes
 
 
 def random_network(rng, inputs, widths, outputs):

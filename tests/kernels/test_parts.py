@@ -6,9 +6,9 @@ from scipy import ndimage
 
 from fastseg.aam.detectors import WEAKEST_PEAK, Detectors
 from fastseg.aam.geometry import learn_geometry, two_parent_graph
+from fastseg.core.volume import Volume
 from fastseg.kernels.regression import regress_voxels
 from fastseg.kernels.two_parents import solve_two_parents
-from fastseg.volume import Volume
 
 
 @pytest.mark.parametrize(("side", "shape"), [(3, (9, 8, 11)), (5, (2, 13, 6))])

@@ -3,9 +3,9 @@ import pytest
 from scipy import ndimage
 
 from fastseg.aam.mesh import Mesh, grid_points
+from fastseg.core.volume import Grid
+from fastseg.geometry.resampling import sample
 from fastseg.kernels.warp_gradient import match_gradient, relax
-from fastseg.maths.resampling import sample
-from fastseg.volume import Grid
 
 MESH = Mesh(np.array([0.0, 1, 2]), np.array([12.0, 10, 14]), np.array([3, 2, 4], np.int32))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fastseg import ModelError, Structure, store
-from fastseg.maths.checks import require_indices
+from fastseg.core.checks import require_indices
 from fastseg.store import seal
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
+from fastseg.core.version import VERSION
+from fastseg.core.volume import Grid
 from fastseg.io.dicom.series import INHERITED, DicomSource, dicom_source
-from fastseg.version import VERSION
-from fastseg.volume import Grid
 
 DESCRIPTION = "fastseg: automatic, unapproved, for research only"
 

@@ -16,7 +16,7 @@ from pydicom import Dataset, dcmread, uid
 from pydicom.datadict import keyword_dict
 from pydicom.tag import BaseTag
 
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
 from fastseg.io import folders
 from fastseg.io.source import reading
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from pydicom import Dataset, uid
 from pydicom.dataelem import RawDataElement
 
-from fastseg.errors import InputError
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Segmentation
+from fastseg.core.volume import Grid
 from fastseg.io import folders
 from fastseg.io.dicom import rtstruct, seg
 from fastseg.io.dicom.headers import Header, code, quietly, read_header, read_headers
 from fastseg.io.dicom.series import dicom_source, image_series, read_volume, series_lines
-from fastseg.io.formats import format_of
 from fastseg.io.names import listed
 from fastseg.io.source import reading
-from fastseg.segmentation import Segmentation
-from fastseg.volume import Grid
+from fastseg.io.suffixes import format_of
 
 
 def read_dicom_labels(path: Path, grid: Grid | None) -> Segmentation:

@@ -11,10 +11,10 @@ from pydicom.dataelem import RawDataElement
 from pydicom.encaps import generate_frames
 from pydicom.pixels import get_decoder, pixel_array
 
-from fastseg.errors import InputError
-from fastseg.extras import require
-from fastseg.io import voxels
+from fastseg.core.errors import InputError
+from fastseg.core.extras import require
 from fastseg.io.dicom.headers import Header, code, number, short
+from fastseg.io.formats import voxels
 from fastseg.io.source import reading
 
 _PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastseg.core.segmentation import Segment, Structure
+from fastseg.core.volume import Grid
+from fastseg.geometry.regrid import union
 from fastseg.io.dicom.series import DicomSource
-from fastseg.io.regrid import union
-from fastseg.segmentation import Segment, Structure
-from fastseg.volume import Grid
 
 Drawing = tuple[int, Segment]
 """A plane's number, and its mask as if the plane were the grid's slice 0."""

@@ -8,17 +8,19 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, uid
 
-from fastseg.errors import InputError
-from fastseg.io import contours, regrid, voxels
-from fastseg.io.colours import colour
+from fastseg.core.errors import InputError
+from fastseg.core.palette import colour
+from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.core.volume import Grid, transform
+from fastseg.geometry import polygons as contours
+from fastseg.geometry import regrid
 from fastseg.io.dicom import derived, planes
 from fastseg.io.dicom.derived import item
 from fastseg.io.dicom.headers import code, numbers, quietly
 from fastseg.io.dicom.series import DicomSource
+from fastseg.io.formats import voxels
 from fastseg.io.names import SKIPPED, structures_named
 from fastseg.io.source import FLIP_LPS
-from fastseg.segmentation import Segment, Segmentation, Structure
-from fastseg.volume import Grid, transform
 
 
 def outlines_of(dataset: Dataset) -> dict[Structure, list[np.ndarray]]:

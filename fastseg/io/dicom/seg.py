@@ -11,17 +11,18 @@ from pydicom import Dataset, uid
 from pydicom.pixels import iter_pixels
 from pydicom.tag import Tag
 
-from fastseg.io import regrid, voxels
-from fastseg.io.colours import colour
+from fastseg.core.palette import colour
+from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.core.volume import Grid, corners, transform
+from fastseg.geometry import regrid
 from fastseg.io.dicom import derived, planes, stack
 from fastseg.io.dicom.derived import decimals, item
 from fastseg.io.dicom.headers import Frame, Header, frames_of, group, quietly
 from fastseg.io.dicom.pixels import transfer_syntax
 from fastseg.io.dicom.series import DicomSource
+from fastseg.io.formats import voxels
 from fastseg.io.names import structures_named
 from fastseg.io.source import FLIP_LPS, Source, lps_affine
-from fastseg.segmentation import Segment, Segmentation, Structure
-from fastseg.volume import Grid, corners, transform
 
 
 def structures_of(dataset: Dataset) -> dict[int, Structure]:

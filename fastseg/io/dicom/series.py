@@ -10,14 +10,15 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
-from fastseg.errors import InputError
-from fastseg.io import folders, voxels
+from fastseg.core.errors import InputError
+from fastseg.core.volume import Grid, Volume
+from fastseg.io import folders
 from fastseg.io.dicom import stack
 from fastseg.io.dicom.headers import Frame, Header, code, frames_of, has, quietly, read_header, shown
 from fastseg.io.dicom.pixels import read_pixels
+from fastseg.io.formats import voxels
 from fastseg.io.names import match_key
 from fastseg.io.source import Source
-from fastseg.volume import Grid, Volume
 
 INHERITED = (
     "PatientName",

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from fastseg.errors import InputError
-from fastseg.io import voxels
+from fastseg.core.errors import InputError
+from fastseg.core.volume import Grid
 from fastseg.io.dicom.headers import Frame, group, number
+from fastseg.io.formats import voxels
 from fastseg.io.source import lps_affine
-from fastseg.volume import Grid
 
 SAME_PLANE_MM = 0.01
 _ROUNDING_MM = 0.1  # some scanners keep one decimal of a position

@@ -1,0 +1,1 @@
+"""Training the AAM pipeline. Fitting imports nothing from here."""

@@ -1,0 +1,1 @@
+"""What is worked out from masks: scores, measurements and shape statistics."""

@@ -1,0 +1,67 @@
+"""Finding the labels that a user points at, and the scans that go with them."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fastseg import io
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Segmentation
+from fastseg.core.volume import Grid
+from fastseg.io.datasets.finding import images_in
+from fastseg.result import Result
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def load_labels(source: Any, grid: Grid | None = None, names: Mapping[int, str] | None = None) -> Segmentation:
+    """Labels from a Result, or from whatever `io.as_segmentation` takes."""
+    return io.as_segmentation(source.masks if isinstance(source, Result) else source, grid, names)
+
+
+def names_beside(source: Any) -> dict[int, str]:
+    """What a nearby `dataset.json` calls the values of a label file."""
+    return io.label_names(source) if is_path(source) else {}
+
+
+def holds_cases(source: Any, images: Any = None) -> bool:
+    """Whether this is a folder of cases, and not one case's masks or DICOM files. One scan in `images` means one."""
+    if not is_path(source) or not Path(source).is_dir():
+        return False
+    one_scan = images is not None and (not is_path(images) or not Path(images).is_dir() or _is_series(Path(images)))
+    return not one_scan and not _is_series(Path(source))
+
+
+def _is_series(folder: Path) -> bool:
+    return any(path == folder for _, path in images_in(folder))
+
+
+def label_cases(folder: Path) -> dict[str, list[Path]]:
+    """The label files or folders under each case name; more than one makes the case ambiguous."""
+    cases = defaultdict(list)
+    for name, path in io.find_labels(folder):
+        if path != folder / "probabilities" and not path.name.lower().endswith((".json", ".fcsv")):
+            cases[name].append(path)
+    return dict(cases)
+
+
+def only(paths: Sequence[Path]) -> Path:
+    if len(paths) > 1:
+        raise InputError(f"{' and '.join(path.name for path in paths)} are both named for this case: keep one")
+    return paths[0]
+
+
+def scans_for(cases: Sequence[str], images: Any) -> dict[str, Path]:
+    """The scan of each case in a folder of images, if one is given."""
+    if images is None:
+        return {}
+    found = dict(io.find_images(images))
+    if lacking := [case for case in cases if case not in found]:
+        raise InputError(f"{images} holds no scan of {io.names.listed(lacking)}")
+    return {case: found[case] for case in cases}

@@ -1,0 +1,1 @@
+"""Training the tubular ASM. Fitting imports nothing from here."""

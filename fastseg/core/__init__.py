@@ -1,0 +1,1 @@
+"""What every layer shares: volumes, masks, errors, threads and progress."""

@@ -1,0 +1,169 @@
+"""Voxel grids and images in patient space (RAS millimetres)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import permutations, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastseg.core.errors import InputError
+
+Box = tuple[slice, ...]
+"""Three slices with explicit starts and stops."""
+
+SAME_GRID_VOXELS = 0.02  # headers hold float32 or a few decimals, so equal grids differ slightly
+
+
+def transform(affine: np.ndarray, points: ArrayLike) -> np.ndarray:
+    """Apply a 4 × 4 affine to points of shape (..., 3)."""
+    return np.asarray(points) @ affine[:3, :3].T + affine[:3, 3]
+
+
+def corners(low: ArrayLike, high: ArrayLike) -> np.ndarray:
+    """The eight corners of a box, (8, 3)."""
+    return np.array(list(product(*np.stack([low, high], axis=1))), dtype=np.float64)
+
+
+def neighbour_offsets(shape: tuple[int, ...]) -> np.ndarray:
+    """The steps from a voxel to the 27 round it, itself included, in a flat C-order array of this shape."""
+    return np.array([shape[1] * shape[2], shape[2], 1]) @ (np.indices((3, 3, 3)).reshape(3, -1) - 1)
+
+
+def bounding_box(mask: np.ndarray) -> Box:
+    """The smallest box that holds every non-zero voxel; of size zero if there is none."""
+    box = [slice(0, size) for size in mask.shape]
+    # The slowest axis in memory goes first, so that only one pass reads the whole array.
+    for axis in np.argsort(np.abs(mask.strides))[::-1]:
+        used = np.flatnonzero(mask[tuple(box)].any(axis=tuple(a for a in range(3) if a != axis)))
+        if not used.size:
+            return (slice(0, 0),) * 3
+        box[axis] = slice(int(used[0]), int(used[-1]) + 1)
+    return tuple(box)
+
+
+def shared_box(first: Box, second: Box) -> tuple[Box, Box]:
+    """Where two boxes meet, in the indices of each."""
+    low = [max(a.start, b.start) for a, b in zip(first, second, strict=True)]
+    high = [max(min(a.stop, b.stop), at) for a, b, at in zip(first, second, low, strict=True)]
+    mine, theirs = (
+        tuple(slice(a - part.start, b - part.start) for a, b, part in zip(low, high, box, strict=True))
+        for box in (first, second)
+    )
+    return mine, theirs
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where voxels lie: a shape, and an affine from voxel index to RAS millimetres.
+
+    `source` is what a reader kept so that a writer can refer to the original file; algorithms ignore it.
+    """
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    source: Any = field(default=None, repr=False)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """Millimetres per step along each array axis."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def to_patient(self, voxels: ArrayLike) -> np.ndarray:
+        return transform(self.affine, voxels)
+
+    def to_voxels(self, points: ArrayLike) -> np.ndarray:
+        return transform(np.linalg.inv(self.affine), points)
+
+    def matches(self, other: Grid) -> bool:
+        """Whether both grids put the same index at the same place."""
+        ends = corners(np.zeros(3), self.shape)
+        drift = np.abs(self.to_voxels(other.to_patient(ends)) - ends).max()
+        return tuple(self.shape) == tuple(other.shape) and bool(drift <= SAME_GRID_VOXELS)
+
+    def box_around(self, points: ArrayLike, margin_mm: float = 0.0) -> Box:
+        """The voxels that cover patient points (..., 3) and a margin, clipped to the grid; may be of size zero."""
+        voxels = self.to_voxels(points).reshape(-1, 3)
+        margin = margin_mm / self.spacing
+        low = np.clip(np.floor(voxels.min(axis=0) - margin + 1e-3), 0, self.shape).astype(int)
+        high = np.clip(np.ceil(voxels.max(axis=0) + margin - 1e-3) + 1, low, self.shape).astype(int)
+        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+    def crop(self, box: Box) -> Grid:
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_patient([part.start for part in box])
+        return Grid(tuple(part.stop - part.start for part in box), affine)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 3D array with an affine from voxel index to RAS millimetres. The array is neither copied nor changed.
+
+    `notes` are what the reader had to say, such as a gap between slices. `others` are the further channels of a
+    scan that has several, each of the array's shape. Cropping or turning a volume keeps the first channel only.
+    """
+
+    array: np.ndarray
+    affine: np.ndarray
+    source: Any = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
+    others: tuple[np.ndarray, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        array, affine = np.asarray(self.array), np.asarray(self.affine)
+        if array.ndim != 3:
+            raise InputError(f"a volume needs a 3D array, not one of shape {array.shape}")
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"a volume needs real numbers, not {array.dtype}")
+        if affine.shape != (4, 4) or affine.dtype.kind not in "iuf" or not np.isfinite(affine).all():
+            raise InputError("a volume needs a finite 4 × 4 affine")
+        affine = affine.astype(np.float64)
+        if abs(np.linalg.det(affine[:3, :3])) <= 1e-6 * np.linalg.norm(affine[:3, :3], axis=0).prod():
+            raise InputError("the affine is singular: its voxels have no volume")
+        if any(np.shape(other) != array.shape for other in self.others):
+            raise InputError("the channels of a volume must have one shape")
+        affine[3] = 0, 0, 0, 1
+        object.__setattr__(self, "array", array)
+        object.__setattr__(self, "affine", affine)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array, dtype=dtype, copy=copy)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.shape, self.affine, self.source)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return self.grid.spacing
+
+    @property
+    def channels(self) -> tuple[Volume, ...]:
+        """Each channel as a volume of its own."""
+        return tuple(Volume(array, self.affine) for array in (self.array, *self.others))
+
+    def crop(self, box: Box) -> Volume:
+        """A view of a box, at the same place in the patient."""
+        return Volume(self.array[box], self.grid.crop(box).affine)
+
+    def aligned_to(self, directions: np.ndarray) -> Volume:
+        """A view whose array axes run as nearly as they can along the columns of `directions` (3 × 3, RAS)."""
+        cosines = (directions / np.linalg.norm(directions, axis=0)).T @ (self.affine[:3, :3] / self.spacing)
+        order = max(permutations(range(3)), key=lambda axes: sum(abs(cosines[i, a]) for i, a in enumerate(axes)))
+        array, affine = self.array.transpose(order), self.affine[:, [*order, 3]]
+        for axis, old in enumerate(order):
+            if cosines[axis, old] < 0:
+                array = np.flip(array, axis)
+                affine[:, 3] += affine[:, axis] * (array.shape[axis] - 1)
+                affine[:, axis] *= -1
+        return Volume(array, affine)

@@ -1,0 +1,1 @@
+"""Alignment, principal components, resampling, contours and centre lines."""

@@ -1,0 +1,78 @@
+"""Putting masks on another grid, and joining them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.core.volume import SAME_GRID_VOXELS, Grid, corners, transform
+
+_COVERED = 0.9
+
+
+def grid_text(grid: Grid) -> str:
+    shape, spacing = " × ".join(map(str, grid.shape)), " × ".join(f"{step:.4g}" for step in grid.spacing)
+    return f"{shape} voxels of {spacing} mm from ({', '.join(f'{at + 0:.1f}' for at in grid.affine[:3, 3])})"
+
+
+def same_lattice(one: Grid, other: Grid) -> bool:
+    """Whether the voxels coincide, whatever the order of the axes and the extent."""
+    mapping = np.linalg.inv(other.affine) @ one.affine
+    ends = corners(np.zeros(3), one.shape)
+    drift = np.abs(transform(mapping, ends) - transform(np.rint(mapping), ends)).max()
+    return bool(drift <= SAME_GRID_VOXELS and np.abs(np.rint(mapping[:3, :3])).sum() == 3)
+
+
+def share_inside(one: Grid, other: Grid) -> float:
+    """How much of one grid's space the other covers."""
+    lattice = np.stack(np.meshgrid(*(np.linspace(0, size - 1, 16) for size in one.shape)), axis=-1)
+    voxels = other.to_voxels(one.to_patient(lattice))
+    return float(((voxels > -0.99) & (voxels < np.array(other.shape) - 0.01)).all(axis=-1).mean())
+
+
+def resampled(segment: Segment, own: Grid, grid: Grid) -> Segment:
+    """Each voxel of `grid` takes the value of the nearest voxel of `own`."""
+    from scipy.ndimage import affine_transform
+
+    crop = own.crop(segment.box)
+    box = grid.box_around(crop.to_patient(corners(np.full(3, -0.5), np.array(crop.shape) - 0.5)))
+    target = grid.crop(box)
+    mask = np.zeros(target.shape, bool)
+    if mask.size and segment.inside.size:
+        mapping = np.linalg.inv(crop.affine) @ target.affine
+        mapping[:3, 3] += 1e-4  # so that ties fall the same way for every structure
+        affine_transform(segment.inside, mapping, output=mask, order=0, mode="grid-constant")
+    return Segment.from_mask(segment.structure, mask, [part.start for part in box])
+
+
+def union(structure: Structure, members: Sequence[Segment]) -> Segment:
+    """One segment from any number on the same grid."""
+    members = [member for member in members if member.inside.size]
+    if not members:
+        return Segment(structure, (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
+    low = np.min([[part.start for part in member.box] for member in members], axis=0).tolist()
+    high = np.max([[part.stop for part in member.box] for member in members], axis=0).tolist()
+    inside = np.zeros(np.subtract(high, low), bool, order="F")
+    for member in members:
+        inside[tuple(slice(p.start - at, p.stop - at) for p, at in zip(member.box, low, strict=True))] |= member.inside
+    return Segment(structure, tuple(map(slice, low, high)), inside)
+
+
+def on_grid(labels: Segmentation, grid: Grid) -> Segmentation:
+    """The labels on `grid`. One of the two must cover the other."""
+    own = labels.grid
+    if grid.matches(own):
+        return Segmentation(grid, labels.segments, labels.notes)
+    # A crop has another shape. The same shape in another place means that a header was lost or changed.
+    choose = min if sorted(own.shape) == sorted(grid.shape) else max
+    if choose(share_inside(own, grid), share_inside(grid, own)) >= _COVERED:
+        segments = tuple(resampled(segment, own, grid) for segment in labels.segments)
+        if any(segment.voxels for segment in segments) or not any(segment.voxels for segment in labels.segments):
+            notes = () if same_lattice(own, grid) else ("the labels were resampled from another grid",)
+            return Segmentation(grid, segments, labels.notes + notes)
+    raise InputError(
+        f"the labels are on another grid, which does not cover the same space: {grid_text(own)}, not {grid_text(grid)}"
+    )

@@ -1,0 +1,92 @@
+"""Separable resampling and smoothing of small volumes, as three matrix products, and sampling at points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastseg.core.volume import Volume
+from fastseg.kernels.warp import sample_points
+
+
+def separable(array: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Multiply each axis by its (new, old) matrix, or leave it for None. The result is float32 in C order."""
+    order = np.argsort(np.abs(array.strides), kind="stable")[::-1]  # work in memory order, and transpose the result
+    out = np.ascontiguousarray(array.transpose(order), np.float32)
+    for axis in np.argsort(out.shape, kind="stable"):  # the longest axis costs most, so it goes once the rest shrank
+        matrix = matrices[order[axis]]
+        if matrix is None:
+            continue
+        if axis == 0:
+            out = (matrix @ out.reshape(len(out), -1)).reshape(-1, *out.shape[1:])
+        elif axis == 1:
+            out = matrix @ out
+        else:
+            out = (out.reshape(-1, out.shape[2]) @ matrix.T).reshape(*out.shape[:2], -1)
+    return np.ascontiguousarray(out.transpose(np.argsort(order)))
+
+
+def resampling_matrix(size: int, first: float, step: float, count: int) -> np.ndarray | None:
+    """Weights for `count` new voxels, `step` old ones wide, from position `first`: area means, or cubic if finer."""
+    if (first, step, count) == (0, 1, size):
+        return None
+    centres = np.clip(first + step * np.arange(count), 0, size - 1)
+    distance = np.abs(centres[:, None] - np.arange(size))
+    if step >= 1:
+        weights = np.clip((step + 1) / 2 - distance, 0, 1)
+    else:
+        near = (1.5 * distance - 2.5) * distance**2 + 1
+        far = ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
+        weights = np.where(distance < 1, near, far * (distance < 2))
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@lru_cache(maxsize=256)
+def _gaussian_matrix(size: int, sigma: float) -> np.ndarray | None:
+    if sigma < 0.3:
+        return None
+    distance = np.abs(np.subtract.outer(np.arange(size), np.arange(size))) / sigma
+    weights = np.exp(-0.5 * distance**2) * (distance < 4)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def smooth(array: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """A Gaussian mean with `sigmas` in voxels, over the voxels that exist."""
+    matrices = [_gaussian_matrix(size, round(float(s), 2)) for size, s in zip(array.shape, sigmas, strict=True)]
+    return separable(array, matrices)
+
+
+def blurred(volume: Volume, sigma_mm: float) -> Volume:
+    return Volume(smooth(volume.array, sigma_mm / volume.spacing), volume.affine)
+
+
+def lattice_points(affine: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Where an affine takes every index of an array of this shape, (n, 3) float32 in C order."""
+    points = np.empty((*shape, 3), np.float32)
+    indices = np.ix_(*(np.arange(size, dtype=np.float32) for size in shape))
+    for axis, (i, j, k, shift) in enumerate(affine[:3].astype(np.float32)):
+        np.add(i * indices[0] + j * indices[1] + shift, k * indices[2], out=points[..., axis])
+    return points.reshape(-1, 3)
+
+
+def sample(array: np.ndarray, voxels: ArrayLike, outside: float = np.nan) -> np.ndarray:
+    """Trilinear values at voxel positions (..., 3)."""
+    points = np.ascontiguousarray(voxels, np.float32)
+    if not array.size:
+        return np.full(points.shape[:-1], outside, np.float32)
+    values = sample_points(np.ascontiguousarray(array, np.float32), points.reshape(-1, 3), np.float32(outside))
+    return values.reshape(points.shape[:-1])
+
+
+def sample_grid(volume: Volume, affine: np.ndarray, shape: Sequence[int], outside: float = np.nan) -> np.ndarray:
+    """A volume's values on another grid."""
+    return sample(volume.array, lattice_points(np.linalg.inv(volume.affine) @ affine, shape), outside).reshape(shape)
+
+
+def shares_on(mask: Volume, other: Volume) -> np.ndarray:
+    """About what share of each voxel of `other` a mask fills; both have their axes in the same order."""
+    coarseness = np.sqrt(np.maximum((other.spacing / mask.spacing) ** 2 - 1, 0) / 12)
+    return sample_grid(Volume(smooth(mask.array, coarseness), mask.affine), other.affine, other.shape, 0)

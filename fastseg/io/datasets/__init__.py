@@ -1,0 +1,1 @@
+"""Folders of cases: finding them, pairing images with labels, and checking them."""

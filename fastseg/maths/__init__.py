@@ -1,1 +1,0 @@
-"""Mathematics that both methods share."""

@@ -1,5 +1,0 @@
-"""From masks to numbers: volumes, intensities, diameters, and their change between two scans."""
-
-from fastseg.measurement.structures import Measurement, Measurements, measure
-
-__all__ = ["Measurement", "Measurements", "measure"]

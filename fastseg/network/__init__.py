@@ -1,0 +1,1 @@
+"""The small convolutional network of both default presets, and its training."""
