@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastseg.core.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SIZE = 512  # an HDF5 user block, which HDF5 tools skip
 MAX_FILE_BYTES = 2**30
 
@@ -16,25 +16,37 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OPENING = re.compile(rb"fastseg model\nformat (\d{1,9})\n")
 
 
-def sealed(data: bytes) -> bytes:
+def sealed(data: bytes, version: int = FORMAT_VERSION) -> bytes:
     """An HDF5 file's bytes, with the seal in its user block."""
-    return _seal_of(data) + data[SIZE:]
+    return _seal_of(data, version) + data[SIZE:]
 
 
 def checksum(data: bytes) -> str:
+    """The SHA-256 of all that follows the seal, in hexadecimal."""
     return hashlib.sha256(memoryview(data)[SIZE:]).hexdigest()
 
 
 def verify(data: bytes) -> None:
-    _check_opening(data)
-    if data[:SIZE] != _seal_of(data):
+    """Refuse bytes that are not those which were sealed."""
+    if data[:SIZE] != _seal_of(data, format_of(data)):
         raise ModelError("the checksum is wrong: the model is cut short, damaged, or was edited after it was saved")
 
 
+def format_of(data: bytes) -> int:
+    """The format that a file's seal names. A foreign file, or one of an unknown format, is refused."""
+    if opening := _OPENING.match(data):
+        require_known_format(version := int(opening[1]))
+        return version
+    if data.startswith(_HDF5_SIGNATURE):
+        raise ModelError("not a fastseg model, or one that another program rewrote: this HDF5 file has no checksum")
+    raise ModelError("not a fastseg model" if data else "not a fastseg model: the file is empty")
+
+
 def require_known_format(version: int) -> None:
+    """Refuse a format that this fastseg cannot read."""
     if version > FORMAT_VERSION:
         raise ModelError(f"the model has format {version}, newer than format {FORMAT_VERSION}: upgrade fastseg")
-    if version != FORMAT_VERSION:
+    if version < 1:
         raise ModelError(f"there is no model format {version}")
 
 
@@ -52,7 +64,7 @@ def read(path: Path) -> bytes:
         if not path.is_file():
             raise ModelError("not a model file" if path.exists() else "no such file")
         with path.open("rb") as file:
-            _check_opening(file.read(SIZE))
+            format_of(file.read(SIZE))
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ModelError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a model")
         return path.read_bytes()
@@ -60,14 +72,5 @@ def read(path: Path) -> bytes:
         raise ModelError(f"cannot be read: {error.strerror}") from error
 
 
-def _seal_of(data: bytes) -> bytes:
-    return f"fastseg model\nformat {FORMAT_VERSION}\nsha256 {checksum(data)}\n".encode().ljust(SIZE, b"\0")
-
-
-def _check_opening(data: bytes) -> None:
-    if opening := _OPENING.match(data):
-        require_known_format(int(opening[1]))
-    elif data.startswith(_HDF5_SIGNATURE):
-        raise ModelError("not a fastseg model, or one that another program rewrote: this HDF5 file has no checksum")
-    else:
-        raise ModelError("not a fastseg model" if data else "not a fastseg model: the file is empty")
+def _seal_of(data: bytes, version: int) -> bytes:
+    return f"fastseg model\nformat {version}\nsha256 {checksum(data)}\n".encode().ljust(SIZE, b"\0")

@@ -1,13 +1,9 @@
-"""Dataclasses to HDF5 groups and back. Type hints, never the file, decide what is built."""
+"""HDF5 groups to a plain tree of dicts, lists, scalars and arrays, and back. The file is not trusted."""
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from collections.abc import Iterable
-from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
@@ -16,125 +12,127 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5s, h5t
 from fastseg.core.checks import require
 from fastseg.core.errors import ModelError
 
+Tree: TypeAlias = dict[str, Any]
+"""Names to items. An item is a bool, an int, a float, a str, an array, a `Tree`, or a list of items and Nones."""
+
 MAX_ITEMS = 50_000
+MAX_DEPTH = 32
 MAX_TEXT_BYTES = 2**20
 
+_LENGTH = "length"
 _SCALAR_TYPES = {bool: np.uint8, int: np.int64, float: np.float64}
-_SCALAR_CLASSES = {bool: h5t.INTEGER, int: h5t.INTEGER, float: h5t.FLOAT, str: h5t.STRING}
-_ARRAY_TYPES = [np.dtype(code) for code in ("f4", "f8", "i4", "i8", "u1", "?", "i1", "i2", "u2", "u4", "u8", "f2")]
+_ARRAY_TYPES = [
+    (h5t.py_create(np.dtype(code), logical=True), np.dtype(code))
+    for code in ("f4", "f8", "f2", "i4", "i8", "u1", "?", "i1", "i2", "u2", "u4", "u8")
+]
 
 
-@cache
-def _field_hints(kind: type) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.init}
-
-
-def _unwrap(hint: Any) -> tuple[Any, bool]:
-    """The type behind a hint, and whether it may be None."""
-    if get_origin(hint) in (Union, UnionType):
-        (inner,) = set(get_args(hint)) - {NoneType}
-        return _unwrap(inner)[0], True
-    return (str if get_origin(hint) is Literal else hint), False
-
-
-def write_tree(group: h5py.Group, name: str, value: Any, hint: Any) -> None:
-    """Scalars become attributes, arrays data sets, tuples and dataclasses groups; None is left out."""
-    hint, _ = _unwrap(hint)
-    if value is None:
-        return
-    if hint is str:
-        text = value.encode(errors="replace")  # of fixed length: HDF5 keeps other strings in an unchecked heap
-        group.attrs[name] = np.array(text, h5py.string_dtype(length=len(text) or 1))
-    elif hint in _SCALAR_TYPES:
-        group.attrs[name] = _SCALAR_TYPES[hint](value)
-    elif hint is np.ndarray:
-        group.create_dataset(name, data=value, track_times=False)
-    else:
-        child = group.create_group(name)
-        if get_origin(hint) is tuple:
-            write_tree(child, "length", len(value), int)
-            for index, item in enumerate(value):
-                write_tree(child, str(index), item, get_args(hint)[0])
-        else:
-            for field, field_hint in _field_hints(hint).items():
-                write_tree(child, field, getattr(value, field), field_hint)
-
-
-def open_child(group: h5g.GroupID, name: str, kind: type) -> Any:
-    require(group.links.exists(name.encode()), f"{name} is missing")
-    if group.links.get_info(name.encode()).type != h5l.TYPE_HARD:
-        raise ModelError(f"{name} is a soft or external link, which a model may not hold")
-    child = h5o.open(group, name.encode())
-    require(isinstance(child, kind), f"the kind of {name}")
-    return child
-
-
-def require_only(group: h5g.GroupID, name: str, values: Iterable[object]) -> None:
-    """Refuse a group that holds more than was read from it."""
-    present = sum(value is not None for value in values)
-    require(group.get_num_objs() + h5a.get_num_attrs(group) == present, f"{name} holds a link or item too many")
+def write_tree(group: h5py.Group, tree: Tree) -> None:
+    """Scalars become attributes, arrays data sets, dicts and lists groups; None is left out."""
+    for name, item in tree.items():
+        if isinstance(item, str):
+            text = item.encode(errors="replace")  # of fixed length: HDF5 keeps other strings in an unchecked heap
+            group.attrs[name] = np.array(text, h5py.string_dtype(length=len(text) or 1))
+        elif isinstance(item, np.ndarray):
+            group.create_dataset(name, data=item, track_times=False)
+        elif isinstance(item, list):
+            write_tree(group, {name: {_LENGTH: len(item)} | {str(index): one for index, one in enumerate(item)}})
+        elif isinstance(item, dict):
+            write_tree(group.create_group(name), item)
+        elif item is not None:
+            group.attrs[name] = _SCALAR_TYPES[type(item)](item)
 
 
 class TreeReader:
     """Reads one untrusted file, by h5py's low-level calls: they follow no link unasked, and are much the quicker."""
 
-    def __init__(self, file_bytes: int) -> None:
+    def __init__(self, root: h5g.GroupID, file_bytes: int) -> None:
+        self._root = root
         self._bytes_left = file_bytes
         self._items_left = MAX_ITEMS
 
-    def read(self, group: h5g.GroupID, name: str, hint: Any) -> Any:
-        hint, optional = _unwrap(hint)
-        self._items_left -= 1
-        require(self._items_left >= 0, f"it has more than {MAX_ITEMS} items")
-        key = name.encode()
-        if not (h5a.exists(group, key) if hint in _SCALAR_CLASSES else group.links.exists(key)):
-            require(optional, f"{name} is missing")
-            return None
-        if hint in _SCALAR_CLASSES:
-            return self._scalar(h5a.open(group, key), name, hint)
-        if hint is np.ndarray:
-            return self._array(open_child(group, name, h5d.DatasetID), name)
-        return self._group(open_child(group, name, h5g.GroupID), name, hint)
+    def names(self) -> list[str]:
+        """The names of the items at the top of the file."""
+        return [name.decode() for names in self._names(self._root) for name in names]
 
-    def _group(self, group: h5g.GroupID, name: str, hint: Any) -> Any:
-        if get_origin(hint) is tuple:
-            length = self.read(group, "length", int)
-            require(length >= 0, f"the length of {name}")
-            items = tuple(self.read(group, str(index), get_args(hint)[0]) for index in range(length))
-            require_only(group, name, [length, *items])
-            return items
-        fields = {field: self.read(group, field, field_hint) for field, field_hint in _field_hints(hint).items()}
-        require_only(group, name, fields.values())
-        built = hint(**fields)
-        if hasattr(built, "check"):
-            built.check()
-        return built
+    def read(self, path: str) -> Any:
+        """The plain item at a path such as "model/structures"."""
+        group, (*parents, name) = self._root, path.encode().split(b"/")
+        for parent in parents:
+            group = _open(group, parent, parent.decode())
+            require(isinstance(group, h5g.GroupID), f"the kind of {parent.decode()}")
+        return self._scalar(group, name, path) if h5a.exists(group, name) else self._linked(group, name, path, 0)
 
-    def _scalar(self, attribute: h5a.AttrID, name: str, hint: type) -> Any:
+    def _linked(self, group: h5g.GroupID, name: bytes, path: str, depth: int) -> Tree | list[Any] | np.ndarray:
+        child = _open(group, name, path)
+        if isinstance(child, h5d.DatasetID):
+            return self._array(child, path)
+        require(isinstance(child, h5g.GroupID) and depth < MAX_DEPTH, f"the kind or depth of {path}")
+        attributes, links = self._names(child)
+        tree: Tree = {key.decode(): self._scalar(child, key, f"{path}/{key.decode()}") for key in attributes}
+        tree |= {key.decode(): self._linked(child, key, f"{path}/{key.decode()}", depth + 1) for key in links}
+        require(len(tree) == len(attributes) + len(links), f"{path} holds a name twice")
+        is_list = type(tree.get(_LENGTH)) is int and all(key == _LENGTH or key.isdigit() for key in tree)
+        return self._list(tree, path) if is_list else tree
+
+    def _list(self, tree: Tree, path: str) -> list[Any]:
+        length = tree.pop(_LENGTH)
+        require(length >= len(tree), f"the length of {path}")
+        self._spend_items(length - len(tree))
+        items = [tree.pop(str(index), None) for index in range(length)]
+        require(not tree, f"{path} holds an item too many")
+        return items
+
+    def _names(self, group: h5g.GroupID) -> tuple[list[bytes], list[bytes]]:
+        """Those of a group's attributes, and those of its links."""
+        attributes: list[bytes] = []
+        links: list[bytes] = []
+        self._spend_items(h5a.get_num_attrs(group) + group.get_num_objs())
+        h5a.iterate(group, attributes.append)
+        group.links.iterate(links.append)
+        return attributes, links
+
+    def _scalar(self, group: h5g.GroupID, name: bytes, path: str) -> bool | int | float | str:
+        attribute = h5a.open(group, name)
         stored = attribute.get_type()
-        require(attribute.shape == () and stored.get_class() == _SCALAR_CLASSES[hint], f"the type of {name}")
-        if hint is str:
-            require(not stored.is_variable_str() and stored.get_size() <= MAX_TEXT_BYTES, f"the text of {name}")
-        value = self._allocate((), stored.dtype if hint is str else np.dtype(_SCALAR_TYPES[hint]), name)
-        attribute.read(value)
-        require(hint is not float or not np.isnan(value), f"{name} is not a number")
-        return value.item().decode() if hint is str else hint(value.item())
+        kind, size = stored.get_class(), stored.get_size()
+        require(attribute.shape == () and kind in (h5t.INTEGER, h5t.FLOAT, h5t.STRING), f"the type of {path}")
+        if kind == h5t.STRING:
+            require(not stored.is_variable_str() and size <= MAX_TEXT_BYTES, f"the text of {path}")
+            text = self._allocate((), stored.dtype, path)
+            attribute.read(text)
+            return text.item().decode()
+        number = np.zeros((), np.float64 if kind == h5t.FLOAT else np.int64)
+        attribute.read(number, h5t.NATIVE_DOUBLE if kind == h5t.FLOAT else h5t.NATIVE_INT64)
+        require(not math.isnan(number), f"{path} is not a number")
+        return bool(number) if kind == h5t.INTEGER and size == 1 else number.item()
 
-    def _array(self, dataset: h5d.DatasetID, name: str) -> np.ndarray:
+    def _array(self, dataset: h5d.DatasetID, path: str) -> np.ndarray:
         storage = dataset.get_create_plist()
         if storage.get_layout() != h5d.CONTIGUOUS or storage.get_external_count():
-            raise ModelError(f"{name} has external, virtual or chunked storage, which a model may not hold")
+            raise ModelError(f"{path} has external, virtual or chunked storage, which a model may not hold")
         stored = dataset.get_type()
-        dtype = next((dtype for dtype in _ARRAY_TYPES if stored == h5t.py_create(dtype, logical=True)), None)
+        dtype = next((dtype for known, dtype in _ARRAY_TYPES if stored.equal(known)), None)
         if dtype is None:
-            raise ModelError(f"the model is inconsistent: the type of {name}")
-        array = self._allocate(dataset.shape, dtype, name)
+            raise ModelError(f"the model is inconsistent: the type of {path}")
+        array = self._allocate(dataset.shape, dtype, path)
         if array.size:
             dataset.read(h5s.ALL, h5s.ALL, array, stored)
         return array
 
-    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype, name: str) -> np.ndarray:
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype, path: str) -> np.ndarray:
         self._bytes_left -= math.prod(shape) * dtype.itemsize
-        require(self._bytes_left >= 0, f"{name} claims more data than the file holds")
+        require(self._bytes_left >= 0, f"{path} claims more data than the file holds")
         return np.zeros(shape, dtype)
+
+    def _spend_items(self, count: int) -> None:
+        self._items_left -= count
+        require(self._items_left >= 0, f"it has more than {MAX_ITEMS} items")
+
+
+def _open(group: h5g.GroupID, name: bytes, path: str) -> h5g.GroupID | h5d.DatasetID | h5t.TypeID:
+    # HDF5 would read a name with a slash as a path, and follow any link on the way.
+    require(b"/" not in name and group.links.exists(name), f"{path} is missing")
+    if group.links.get_info(name).type != h5l.TYPE_HARD:
+        raise ModelError(f"{path} is a soft or external link, which a model may not hold")
+    return h5o.open(group, name)

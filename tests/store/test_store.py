@@ -12,6 +12,7 @@ import pytest
 
 from fastseg import ModelError, Structure, store
 from fastseg.core.checks import require_indices
+from fastseg.core.storage import HalfArray
 from fastseg.store import seal
 
 
@@ -34,6 +35,8 @@ class Toy:
     rate: float
     count: int
     flag: bool
+    weights: tuple[HalfArray, ...]
+    window: tuple[float, float]
 
 
 PROVENANCE = store.Provenance("toy", "default", 3, 5, "Tête", None, "test")
@@ -46,6 +49,8 @@ TOY = Toy(
     rate=2,
     count=-(2**40),
     flag=True,
+    weights=(),
+    window=(-1.0, 2.0),
 )
 DATA = store.encode(PROVENANCE, TOY)
 
@@ -73,9 +78,25 @@ def test_round_trip():
     assert store.encode(provenance, toy) == DATA
 
 
+def test_marked_arrays_take_half_the_space_and_come_back_as_float32():
+    weights = np.random.default_rng(0).normal(size=100_000).astype(np.float32)
+    too_large = np.float32([1e5, 0.1])
+    data = store.encode(PROVENANCE, dataclasses.replace(TOY, weights=(weights, too_large)))
+    toy = decode(data)[1]
+    assert len(data) - len(DATA) < 0.52 * weights.nbytes
+    assert [array.dtype for array in toy.weights] == [np.float32, np.float32]
+    np.testing.assert_equal(toy.weights, (weights.astype(np.float16), too_large))
+    assert store.encode(PROVENANCE, toy) == data
+
+
+def test_a_field_that_cannot_be_stored_is_named_when_writing():
+    with pytest.raises(TypeError, match="cannot store a field of type dict"):
+        store.encode(PROVENANCE, dataclasses.make_dataclass("Odd", [("table", dict[str, int])])({}))
+
+
 def test_the_file_is_plain_hdf5_and_holds_no_time():
     with h5py.File(io.BytesIO(DATA)) as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == seal.FORMAT_VERSION
         assert file["model/leaves/3/indices"][:].tolist() == [0, 1, 2]
         times = []
         file.visititems(lambda name, item: times.append(h5py.h5g.get_objinfo(item.id).mtime))
@@ -106,9 +127,9 @@ def test_a_copy_made_with_h5py_is_refused():
 
 
 def test_a_newer_format_is_named():
-    inside = seal.sealed(edited(DATA, lambda file: file.attrs.modify("format_version", 2)))
-    for data in (DATA.replace(b"format 1", b"format 2", 1), inside):
-        with pytest.raises(ModelError, match=r"format 2.*upgrade fastseg"):
+    inside = seal.sealed(edited(DATA, lambda file: file.attrs.modify("format_version", 9)))
+    for data in (seal.sealed(DATA, 9), inside):
+        with pytest.raises(ModelError, match=r"format 9.*upgrade fastseg"):
             decode(data)
 
 
@@ -127,10 +148,10 @@ def virtual(group, name):
         (virtual, "virtual"),
         (lambda group, name: group.create_dataset(name, (10**9,), "i4", compression="gzip"), "chunked"),
         (lambda group, name: group.create_dataset(name, (10**12,), "i4"), "more data than the file holds"),
-        (lambda group, name: group.create_dataset(name, data=["text"]), "the type of indices"),
+        (lambda group, name: group.create_dataset(name, data=["text"]), "the type of model/leaves/3/indices"),
         (lambda group, name: group.create_dataset(name, data=np.int32([10])), "a leaf's indices"),
         (lambda group, name: group.create_dataset(name, data=h5py.Empty("i4")), "malformed"),
-        (lambda group, name: group.update({name: group.parent}), "the kind of indices"),
+        (lambda group, name: group.update({name: group.parent}), "depth of model/leaves/3/indices"),
         (lambda group, name: None, "indices is missing"),
     ],
 )
@@ -149,7 +170,13 @@ def test_a_bad_array_behind_a_valid_checksum_is_refused(make, message):
         ("model", "rate", np.nan),
         ("model", "count", 1.5),
         ("model", "count", [1, 2]),
+        ("model", "count", np.uint8(1)),
         ("model", "unknown", 1),
+        ("model", "leaves", 1),
+        ("model/window", "length", 3),
+        ("model/leaves", "011", 1),
+        ("/", "format_version", 1),
+        ("/", "extra", 1),
         ("model/leaves", "length", 2**62),
         ("model/leaves", "length", 3),
         ("model/leaves", "length", -1),
