@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from fastseg.batch.guard import InputGuard
 from fastseg.core.errors import OutputError
+from fastseg.io.atomic import InputGuard
 
 
 class Authorship(Protocol):

@@ -20,7 +20,6 @@ from typing import Any
 from fastseg.batch import summary
 from fastseg.batch.destination import Destination, staged_files, writing
 from fastseg.batch.executors import Lost, run_tasks, runs_here
-from fastseg.batch.guard import InputGuard
 from fastseg.batch.ledger import Entry, Ledger
 from fastseg.batch.plan import PAGE, Planned, plan
 from fastseg.batch.scans import Inputs, as_list, find_scans
@@ -28,6 +27,7 @@ from fastseg.batch.summary import Row
 from fastseg.batch.task import Options, Outcome, Task, attempt
 from fastseg.core.errors import InputError, OutputError
 from fastseg.core.progress import showing, track
+from fastseg.io.atomic import InputGuard
 from fastseg.io.source import PathLike
 from fastseg.io.tables import write_csv
 from fastseg.model import Model, blaming, outlined

@@ -11,9 +11,9 @@ from pathlib import Path
 from fastseg import io
 from fastseg.batch import summary
 from fastseg.batch.destination import Destination, staged_files, writing
-from fastseg.batch.guard import InputGuard
 from fastseg.batch.scans import Scan
 from fastseg.batch.task import Layout, Options, segment_case
+from fastseg.io.atomic import InputGuard
 from fastseg.model import Model
 from fastseg.views import report
 

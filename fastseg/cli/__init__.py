@@ -16,7 +16,16 @@ from fastseg.core import compiling
 from fastseg.core.errors import FastsegError
 from fastseg.core.version import VERSION
 
-COMMANDS = ("demo", "train", "segment", "evaluate", "crossval", "measure", "info", "warmup")
+COMMANDS = (
+    "demo",
+    "train",
+    "segment",
+    "evaluate",
+    "crossval",
+    "measure",
+    "info",
+    "warmup",
+)
 UNUSABLE, INTERRUPTED = 2, 130
 
 

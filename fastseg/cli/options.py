@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fastseg.core.errors import InputError
+from fastseg.core.errors import InputError, OutputError
+from fastseg.io.source import PathLike
 from fastseg.methods import METHODS
 from fastseg.settings import PRESETS, parse_assignments
 
@@ -49,6 +51,28 @@ def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
         "settings": settings,
         "seed": arguments.seed,
     }
+
+
+def add_overwrite_argument(parser: argparse.ArgumentParser) -> None:
+    text = "replace files that are not this command's own, unchanged outputs; never an input"
+    parser.add_argument("--overwrite", action="store_true", help=text)
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[PathLike | None], overwrite: bool) -> None:
+    """Fail before the work, not after it. `outputs` is keyed by kind; `inputs` may be files or folders."""
+    from fastseg.io import atomic, input_files
+
+    chosen = {kind: path for kind, path in outputs.items() if path}
+    if len({path.resolve() for path in chosen.values()}) < len(chosen):
+        raise OutputError(f"{next(iter(chosen.values()))} is given for two outputs")
+    sources = [Path(source) for source in inputs if source and os.path.exists(source)]  # noqa: PTH110 (never raises)
+    for kind, path in chosen.items():
+        # A table, page or model that lies in a folder of inputs is not read from there.
+        apart = path.suffix.lower() in (".csv", ".html", ".h5")
+        files = (
+            file for source in sources for file in ([source] if apart and source.is_dir() else input_files(source))
+        )
+        atomic.check(path, kind, overwrite=overwrite, inputs=files if path.exists() else ())
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:

@@ -75,11 +75,11 @@ def _to_folder(arguments: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def _to_file(arguments: argparse.Namespace) -> list[dict[str, Any]]:
-    from fastseg.batch.guard import InputGuard
     from fastseg.batch.scans import find_scans
     from fastseg.batch.single import layout_beside, segment_to_file
     from fastseg.batch.task import Options
     from fastseg.core.threads import budget
+    from fastseg.io.atomic import InputGuard
     from fastseg.model import load
 
     output = Path(arguments.output)

@@ -12,7 +12,7 @@ from fastseg.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_training_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.h5", help="the model file to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace an output that is not a fastseg model")
+    options.add_overwrite_argument(parser)
     options.add_threads_argument(parser)
 
 
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from fastseg.training import train
 
     began = time.perf_counter()
-    _check_output(arguments.output, arguments.dataset, arguments.overwrite)
+    options.check_outputs({"model": arguments.output}, [arguments.dataset], arguments.overwrite)
     model = train(
         arguments.method,
         arguments.dataset,
@@ -34,22 +34,3 @@ def run(arguments: argparse.Namespace) -> int:
     seconds = time.perf_counter() - began
     print(f"Learned {names} from {model.provenance.cases} cases in {seconds:.0f} s: {arguments.output}")
     return 0
-
-
-def _check_output(output: Path, dataset: Path, overwrite: bool) -> None:
-    """Find out before the training, not after it, that the model cannot be saved."""
-    import tempfile
-
-    from fastseg.batch.destination import writing
-    from fastseg.batch.guard import InputGuard
-    from fastseg.core.errors import OutputError
-    from fastseg.store.seal import is_model
-
-    if output.is_dir():
-        raise OutputError(f"{output} is a folder: give the model a file name, such as {output / 'model.h5'}")
-    if output.exists() and output.stat().st_size and not is_model(output):
-        InputGuard(dataset.rglob("*")).check(output)
-        if not overwrite:
-            raise OutputError(f"{output} exists and is not a fastseg model: move it, or give --overwrite")
-    with writing(output):
-        tempfile.TemporaryFile(dir=next(folder for folder in output.absolute().parents if folder.exists())).close()

@@ -8,12 +8,12 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
 
 # Without nnan and ninf: NaN marks a missing voxel, and infinity a forbidden state.
 FASTMATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
@@ -46,48 +46,20 @@ def _source_stamp(path: Path) -> str:
     """A hash of a kernel file and of those that it imports: Numba's own stamp misses edits to a callee."""
     source = path.read_bytes()
     imported = re.findall(rb"^from fastseg\.kernels\.(\w+) import", source, re.MULTILINE)
+    for names in re.findall(rb"^from fastseg\.kernels import (\([^)]*|.*)", source, re.MULTILINE):
+        imported += re.findall(rb"(\w+)(?: as \w+)?", re.sub(rb"#.*", b"", names))
     stamps = "".join(_source_stamp(_HERE / f"{name.decode()}.py") for name in imported)
     return hashlib.sha256(source + stamps.encode()).hexdigest()
-
-
-class _Locator(caching._CacheLocator):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._py_file = inspect.getfile(function)
-        self._line = function.__code__.co_firstlineno
-
-    def get_cache_path(self) -> str:
-        return str(cache_folder())
-
-    def get_source_stamp(self) -> str:
-        return _source_stamp(Path(self._py_file))
-
-    def get_disambiguator(self) -> str:
-        return str(self._line)
-
-    @classmethod
-    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> _Locator:
-        return cls(py_func)
-
-
-class _CacheImpl(caching.CompileResultCacheImpl):
-    _locator_classes: Any = (_Locator,)
-
-
-class _Cache(caching.FunctionCache):
-    _impl_class = _CacheImpl
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        try:
-            super().save_overload(sig, data)
-        except OSError:  # a read-only or full disk costs only the next process's compile time
-            return
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use: serial, without the GIL, cached on disk."""
     dispatcher: Any = numba.njit(**_OPTIONS, nogil=True)(function)
-    if cache_folder() is not None and not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        dispatcher._cache = _Cache(function)
+    if folder := cache_folder():
+        with suppress(Exception):  # the cache builds on Numba's private API; if that changes, each process compiles
+            from fastseg.kernels.disk_cache import attach
+
+            attach(dispatcher, folder, _source_stamp(Path(inspect.getfile(function))))
     return dispatcher
 
 
