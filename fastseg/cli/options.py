@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from fastseg.core.errors import InputError, OutputError
-from fastseg.io.source import PathLike
 from fastseg.methods import METHODS
 from fastseg.settings import PRESETS, parse_assignments
 
@@ -58,21 +57,23 @@ def add_overwrite_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help=text)
 
 
-def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[PathLike | None], overwrite: bool) -> None:
-    """Fail before the work, not after it. `outputs` is keyed by kind; `inputs` may be files or folders."""
+def check_outputs(outputs: Iterable[tuple[Path | None, str]], inputs: Iterable[Any], overwrite: bool) -> None:
+    """Fail before the work, not after it. Each output comes with its kind; `inputs` may be files or folders."""
     from fastseg.io import atomic, input_files
 
-    chosen = {kind: path for kind, path in outputs.items() if path}
-    if len({path.resolve() for path in chosen.values()}) < len(chosen):
-        raise OutputError(f"{next(iter(chosen.values()))} is given for two outputs")
     sources = [Path(source) for source in inputs if source and os.path.exists(source)]  # noqa: PTH110 (never raises)
-    for kind, path in chosen.items():
+    named = [source for source in sources if not source.is_dir()]
+    taken: set[Path] = set()
+    for path, kind in outputs:
+        if path is None:
+            continue
+        if path.resolve() in taken:
+            raise OutputError(f"{path} is given for two outputs")
+        taken.add(path.resolve())
         # A table, page or model that lies in a folder of inputs is not read from there.
-        apart = path.suffix.lower() in (".csv", ".html", ".h5")
-        files = (
-            file for source in sources for file in ([source] if apart and source.is_dir() else input_files(source))
-        )
-        atomic.check(path, kind, overwrite=overwrite, inputs=files if path.exists() else ())
+        read = named if path.suffix.lower() in (".csv", ".html", ".h5") else sources
+        files = [file for source in read for file in input_files(source)] if path.exists() else []
+        atomic.check(path, kind, overwrite=overwrite, inputs=files)
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:

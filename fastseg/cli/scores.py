@@ -36,12 +36,12 @@ def checked_page(arguments: argparse.Namespace, inputs: Iterable[Any]) -> Path |
         page = arguments.output.with_suffix(".html") if arguments.output else arguments.default_page
     elif page and (page.is_dir() or not page.suffix):
         page /= arguments.default_page
-    options.check_outputs({"score table": arguments.output, "report": page}, inputs, arguments.overwrite)
+    options.check_outputs([(arguments.output, "score table"), (page, "report")], inputs, arguments.overwrite)
     return page
 
 
 def check_outputs(outputs: list[Path | None], inputs: Iterable[Any]) -> None:
-    options.check_outputs(dict(zip(("measurement table", "profile table"), outputs, strict=True)), inputs, False)
+    options.check_outputs(zip(outputs, ("measurement table", "profile table"), strict=True), inputs, False)
 
 
 def finish(scores: Scores, output: Path | None, page: Path | None) -> int:

@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from fastseg.training import train
 
     began = time.perf_counter()
-    options.check_outputs({"model": arguments.output}, [arguments.dataset], arguments.overwrite)
+    options.check_outputs([(arguments.output, "model")], [arguments.dataset], arguments.overwrite)
     model = train(
         arguments.method,
         arguments.dataset,
