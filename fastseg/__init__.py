@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fastseg.core.errors import Cancelled, FastsegError, InputError, MissingExtraError, ModelError, OutputError
+from fastseg.core.errors import (
+    ArgumentTypeError,
+    Cancelled,
+    FastsegError,
+    InputError,
+    MissingExtraError,
+    ModelError,
+    OutputError,
+)
 from fastseg.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -11,7 +19,8 @@ if TYPE_CHECKING:
     from fastseg.analysis.measurement import measure
     from fastseg.batch.run import BatchResult, segment_batch
     from fastseg.batch.scans import Scan
-    from fastseg.core.segmentation import Case, Segmentation, Structure
+    from fastseg.core.progress import Progress
+    from fastseg.core.segmentation import Case, Origin, Segmentation, Structure
     from fastseg.core.volume import Volume
     from fastseg.demo.precompile import warmup
     from fastseg.io import read_dataset, read_image, read_labels, read_points, to_nibabel, to_simpleitk
@@ -28,7 +37,8 @@ else:  # hidden from type checkers, so that they still find a misspelt name
         "analysis.measurement": ("measure",),
         "model": ("Model", "load"),
         "result": ("Result",),
-        "core.segmentation": ("Case", "Segmentation", "Structure"),
+        "core.segmentation": ("Case", "Origin", "Segmentation", "Structure"),
+        "core.progress": ("Progress",),
         "training": ("train",),
         "core.volume": ("Volume",),
     }
@@ -44,6 +54,7 @@ else:  # hidden from type checkers, so that they still find a misspelt name
 
 
 __all__ = [
+    "ArgumentTypeError",
     "BatchResult",
     "Cancelled",
     "Case",
@@ -52,7 +63,9 @@ __all__ = [
     "MissingExtraError",
     "Model",
     "ModelError",
+    "Origin",
     "OutputError",
+    "Progress",
     "Result",
     "Scan",
     "Segmentation",

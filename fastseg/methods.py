@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from fastseg.core import compiling
+from fastseg.core.arguments import check_type
 from fastseg.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -119,6 +120,7 @@ METHODS = {"asm": MethodEntry(True, _asm), "aam": MethodEntry(False, _aam)}
 
 def method_entry(name: str) -> MethodEntry:
     """The table's entry for a name that a user gave."""
-    if not isinstance(name, str) or name not in METHODS:
+    check_type(name, str, "method", "a method's name")
+    if name not in METHODS:
         raise InputError(f"unknown method {name!r}: choose {' or '.join(METHODS)}")
     return METHODS[name]

@@ -7,6 +7,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping
 
+from fastseg.core.arguments import check_mapping, check_type
 from fastseg.core.errors import InputError
 from fastseg.methods import MethodSettings, method_entry
 
@@ -30,9 +31,21 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
 def resolve(method: str, preset: str = "default", changes: Mapping[str, object] | None = None) -> MethodSettings:
     """A method's `Settings`: a preset with changes, whose values may be given as text."""
     presets = method_entry(method).load().PRESETS
+    check_type(preset, str, "preset", "a preset's name")
     if preset not in presets:
         raise InputError(f"unknown preset {preset!r}: choose {' or '.join(presets)}")
-    kinds = {field.name: getattr(field.type, "__name__", field.type) for field in dataclasses.fields(presets[preset])}
+    return changed(method, presets[preset], changes)
+
+
+def lumen_of(settings: MethodSettings) -> str:
+    """The structure that a tubular method is to learn as a second contour; empty if there is none."""
+    return str(vars(settings).get("lumen", ""))
+
+
+def changed(method: str, settings: MethodSettings, changes: Mapping[str, object] | None) -> MethodSettings:
+    """A method's settings with changes, whose values may be given as text."""
+    check_mapping(changes, str, object, "settings", "a mapping from settings' names to their values")
+    kinds = {field.name: getattr(field.type, "__name__", field.type) for field in dataclasses.fields(settings)}
     values = {}
     for key, value in (changes or {}).items():
         name = key.replace("-", "_")
@@ -41,7 +54,7 @@ def resolve(method: str, preset: str = "default", changes: Mapping[str, object] 
             hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(kinds)}"
             raise InputError(f"{method} has no setting {key!r}: {hint}")
         values[name] = _convert(name, value, next((kind for kind in _EXPECTED if kind.__name__ == kinds[name]), str))
-    return dataclasses.replace(presets[preset], **values)
+    return dataclasses.replace(settings, **values)
 
 
 def _convert(name: str, value: object, kind: type) -> object:

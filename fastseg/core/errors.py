@@ -9,6 +9,10 @@ class InputError(FastsegError, ValueError):
     """An image, label, start, data set or setting cannot be used."""
 
 
+class ArgumentTypeError(InputError, TypeError):
+    """An argument in Python is of the wrong type. The message names the argument."""
+
+
 class ModelError(FastsegError, ValueError):
     """A model file is damaged, foreign or of a newer format."""
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import permutations, product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from fastseg.core.arguments import refuse_type
 from fastseg.core.errors import InputError
 
 Box = tuple[slice, ...]
 """Three slices with explicit starts and stops."""
+
+FourthAxis = Literal["channels", "frames"]
 
 SAME_GRID_VOXELS = 0.02  # headers hold float32 or a few decimals, so equal grids differ slightly
 
@@ -103,10 +107,30 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """A 3D array with an affine from voxel index to RAS millimetres. The array is neither copied nor changed.
+    """A 3D image in patient space, with one value a voxel or several. Its arrays are neither copied nor changed.
 
-    `notes` are what the reader had to say, such as a gap between slices. `others` are the further channels of a
-    scan that has several, each of the array's shape. Cropping or turning a volume keeps the first channel only.
+    Parameters
+    ----------
+    array : ndarray
+        Real numbers, of shape (i, j, k). A 4D array (i, j, k, n) is split: its first volume becomes `array`, and
+        the rest become `others`. `numpy.asarray(volume)` gives all four axes again.
+    affine : ndarray
+        (4, 4), from voxel index to RAS millimetres.
+    source : optional
+        What a reader kept, so that a writer can refer to the original file.
+    notes : tuple of str
+        What the reader had to say, such as a gap between slices.
+    others : tuple of ndarray
+        The further channels or time frames, each (i, j, k). Cropping or turning a volume keeps the first only.
+    fourth_axis : {"channels", "frames"}, optional
+        What the volumes are, if that is known. Otherwise the model that is given the scan decides.
+    channel : int, optional
+        Which channel this is, if it was picked from a scan that has several.
+
+    Raises
+    ------
+    InputError
+        If the array or the affine cannot describe an image.
     """
 
     array: np.ndarray
@@ -114,11 +138,16 @@ class Volume:
     source: Any = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
     others: tuple[np.ndarray, ...] = field(default=(), repr=False)
+    fourth_axis: FourthAxis | None = field(default=None, repr=False)
+    channel: int | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        array, affine = np.asarray(self.array), np.asarray(self.affine)
+        array, affine = _as_array(self.array, "array"), _as_array(self.affine, "affine")
+        if array.ndim == 4 and array.shape[3] and not self.others:
+            array, *others = np.moveaxis(array, 3, 0)
+            object.__setattr__(self, "others", tuple(others))
         if array.ndim != 3:
-            raise InputError(f"a volume needs a 3D array, not one of shape {array.shape}")
+            raise InputError(f"a volume needs a 3D or 4D array, not one of shape {array.shape}")
         if array.dtype.kind not in "biuf":
             raise InputError(f"a volume needs real numbers, not {array.dtype}")
         if affine.shape != (4, 4) or affine.dtype.kind not in "iuf" or not np.isfinite(affine).all():
@@ -132,8 +161,18 @@ class Volume:
         object.__setattr__(self, "array", array)
         object.__setattr__(self, "affine", affine)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.array, dtype=dtype, copy=copy)
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        whole = np.stack([part.T for part in (self.array, *self.others)]).T if self.others else self.array
+        return np.array(whole, dtype=dtype, copy=copy)
+
+    @classmethod
+    def stacked(cls, volumes: Sequence[Volume], fourth_axis: FourthAxis | None = None) -> Volume:
+        """One volume from channels or frames that lie on one grid. It keeps the source of the first."""
+        first, *rest = volumes
+        if not all(first.grid.matches(volume.grid) for volume in rest):
+            raise InputError(f"the {fourth_axis or 'volumes'} do not lie on one grid")
+        notes = tuple(dict.fromkeys(note for volume in volumes for note in volume.notes))
+        return cls(first.array, first.affine, first.source, notes, tuple(one.array for one in rest), fourth_axis)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -149,8 +188,8 @@ class Volume:
 
     @property
     def channels(self) -> tuple[Volume, ...]:
-        """Each channel as a volume of its own."""
-        return tuple(Volume(array, self.affine) for array in (self.array, *self.others))
+        """Each channel, or each time frame, as a volume of its own."""
+        return tuple(Volume(array, self.affine, self.source, self.notes) for array in (self.array, *self.others))
 
     def crop(self, box: Box) -> Volume:
         """A view of a box, at the same place in the patient."""
@@ -167,3 +206,13 @@ class Volume:
                 affine[:, 3] += affine[:, axis] * (array.shape[axis] - 1)
                 affine[:, axis] *= -1
         return Volume(array, affine)
+
+
+def _as_array(value: ArrayLike, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"the rows of {name} differ in length") from error
+    if not array.ndim:
+        refuse_type(value, name, "an array")
+    return array

@@ -92,7 +92,7 @@ def crossval(
     check_tolerance(tolerance_mm)
     variants = _variants(method, preset, settings or {}, compare)
     with budget(threads), showing(progress):
-        dataset = as_dataset(data, labels=labels, cases=cases, channel=channel, lumen=(settings or {}).get("lumen"))
+        dataset = as_dataset(data, labels=labels, cases=cases, channel=channel, lumen=(settings or {}).get("lumen", ""))
     group_of = case_groups(dataset.names, groups)
     fold_of = np.array(assign_folds(group_of, folds, seed))
     assets = None if report is None else asset_folder(Path(report).absolute())
