@@ -60,7 +60,7 @@ def cheapest_routes(
             raise IndexError("a route cannot start or end outside the grid")
         return np.ravel_multi_index(tuple(indices.T + 1), padded.shape)
 
-    lengths = np.linalg.norm((np.indices((3, 3, 3)).reshape(3, -1).T - 1.0) * spacing, axis=1)
+    lengths = np.linalg.norm((np.indices((3, 3, 3)).reshape(3, -1).T - 1.0) * np.asarray(spacing), axis=1)
     offsets = neighbour_offsets(padded.shape)
     totals, parents = np.full(padded.shape, np.inf), np.full(padded.size, -1, np.int32)
     stop = -1 if target is None else int(in_padded(target)[0])
