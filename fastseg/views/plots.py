@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation
 from fastseg.core.volume import Volume
-from fastseg.views.preview import PLANES, colour, preview
+from fastseg.views.preview import PLANES, fullest_slices, preview
+from fastseg.views.windows import scan_window, structure_window
 
 if TYPE_CHECKING:
+    from mpl_toolkits.mplot3d import Axes3D
+
     from fastseg.methods import Engine
 
 DEVIATIONS = 2.0
@@ -32,26 +36,54 @@ class NotebookFigure(Figure):
 
 
 def plot_overlay(image: Volume | None, masks: Segmentation, reference: Segmentation | None = None) -> Figure:
-    """Contours over three planes, as in the report; a reference, on the same grid, is dashed and white."""
+    """Draw contours over the axial, coronal and sagittal planes that cut most of the structures.
+
+    Parameters
+    ----------
+    image : Volume or None
+        The scan. Without one, the contours are drawn on black.
+    masks : Segmentation
+        Drawn in the structures' colours.
+    reference : Segmentation, optional
+        Drawn dashed and white.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Raises
+    ------
+    InputError
+        If the arguments do not lie on one grid.
+    """
     if any(other is not None and not other.grid.matches(masks.grid) for other in (image, reference)):
         raise InputError("the image, the masks and the reference must lie on one grid")
     view = preview(image, masks, reference)
+    values = np.broadcast_to(np.nan, view.grid.shape) if view.values is None else view.values
+    windows = [structure_window(values, outline.segment, view.is_ct) for outline in view.outlines]
+    black, white = (np.min(windows), np.max(windows)) if windows else scan_window(values, view.is_ct)
     figure = NotebookFigure(figsize=(11, 4.4), layout="constrained", facecolor="black")
     keys = {}
-    for axis, (axes, (plane, top, left)) in enumerate(zip(figure.subplots(1, 3), PLANES, strict=True)):
+    panels = zip(figure.subplots(1, 3), PLANES, fullest_slices(view), strict=True)
+    for axis, (axes, (plane, top, left), index) in enumerate(panels):
         tall, wide = np.delete(view.grid.spacing, axis)
-        grey = view.grey.take(view.focus[axis], axis)
-        axes.imshow(grey, cmap="gray", vmin=0, vmax=255, aspect=tall / wide, interpolation="bilinear")
+        grey = values.take(index, axis)
+        axes.imshow(grey, cmap="gray", vmin=black, vmax=white, aspect=tall / wide, interpolation="bilinear")
         axes.set_autoscale_on(False)
+        # One voxel wider than the picture, so that a contour closes at its edge.
+        cut = tuple(slice(index, index + 1) if a == axis else slice(-1, n + 1) for a, n in enumerate(view.grid.shape))
         for outline in view.outlines:
             name, ink, dashes, width = (
-                ("reference", "white", "--", 1.0) if outline.is_reference else (outline.name, outline.colour, "-", 1.6)
+                ("reference", "white", "--", 1.0)
+                if outline.is_reference
+                else (outline.segment.name, outline.colour, "-", 1.6)
             )
             keys[name] = Line2D([], [], color=ink, linewidth=width, dashes=(4, 3) if dashes == "--" else ())
-            mask = np.pad(outline.mask.take(view.focus[axis], axis), 1)
+            mask = outline.segment.within(cut).squeeze(axis)
             if mask.any():
                 rows, columns = (np.arange(size) - 1 for size in mask.shape)
-                axes.contour(columns, rows, mask, [0.5], colors=ink, linestyles=dashes, linewidths=width)
+                lines = axes.contour(columns, rows, mask, [0.5], colors=ink, linestyles=dashes, linewidths=width)
+                lines.set_path_effects([withStroke(linewidth=width + 1.2, foreground="black")])  # to show on bone
         axes.set_title(plane, color="white", fontsize=11)
         for letter, x, y in ((top, 0.5, 0.96), (left, 0.03, 0.5)):
             axes.text(x, y, letter, color="white", ha="center", va="center", transform=axes.transAxes)
@@ -66,7 +98,24 @@ def plot_overlay(image: Volume | None, masks: Segmentation, reference: Segmentat
 
 
 def plot_modes(mode_points: Callable[[int, float], np.ndarray], modes: int = 3) -> Figure:
-    """One row for each of the first modes of variation: the mean shape, between two standard deviations either way."""
+    """Draw the mean shape between two standard deviations either way, with a row for each mode of variation.
+
+    Parameters
+    ----------
+    mode_points : callable
+        Gives surface points of shape (..., 3), in mm, for a mode's index and a number of standard deviations.
+    modes : int
+        How many of the first modes to draw. A model may have fewer.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Raises
+    ------
+    InputError
+        If `modes` is less than 1.
+    """
     if modes < 1:
         raise InputError(f"the number of modes must be at least 1, not {modes}")
     shapes: list[list[np.ndarray]] = []
@@ -95,7 +144,22 @@ def plot_modes(mode_points: Callable[[int, float], np.ndarray], modes: int = 3) 
 
 
 def plot_parts(engine: Engine) -> Figure:
-    """An AAM's parts and the arcs between them, over the mean shape, seen from three sides."""
+    """Draw an AAM's parts and the arcs between them, over the mean shape, from three sides.
+
+    Parameters
+    ----------
+    engine : AamModel
+        A model's `engine`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Raises
+    ------
+    InputError
+        If the model is of a method that has no parts.
+    """
     from fastseg import aam
 
     if not isinstance(engine, aam.AamModel):
@@ -103,7 +167,7 @@ def plot_parts(engine: Engine) -> Figure:
     positions, arcs = aam.parts_graph(engine)
     surface = aam.mode_points(engine, 0, 0.0)
     figure = NotebookFigure(figsize=(12, 4.4), layout="constrained")
-    disc = {"boxstyle": "circle,pad=0.2", "facecolor": colour(2), "edgecolor": _INK}
+    disc = {"boxstyle": "circle,pad=0.2", "facecolor": "#fde68a", "edgecolor": _INK}
     labels = ("right (mm)", "anterior (mm)", "superior (mm)")
     for axes, (plane, *_), shown in zip(figure.subplots(1, 3), PLANES, ([0, 1], [0, 2], [1, 2]), strict=True):
         axes.scatter(*surface[:, shown].T, s=4, color="#c9d1d9", linewidths=0)
@@ -116,7 +180,7 @@ def plot_parts(engine: Engine) -> Figure:
     return figure
 
 
-def _frame(axes: Any, points: np.ndarray) -> None:
+def _frame(axes: Axes3D, points: np.ndarray) -> None:
     """The same view and true proportions in every panel."""
     low, high = points.min(axis=0), points.max(axis=0)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(low[2], high[2]))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastseg.core.modality import looks_like_ct
+from fastseg.core.palette import hex_colour
 from fastseg.core.segmentation import Segment, Segmentation
 from fastseg.core.volume import Box, Grid, Volume
 
-COLOURS = ("#ff5c5c", "#38bdf8", "#fbbf24", "#4ade80", "#c084fc", "#fb923c", "#2dd4bf", "#f472b6", "#a3e635", "#818cf8")
-MARGIN_MM = 25.0
+MARGIN_MM = 30.0
 # Array axes run inferior, posterior and left, so each plane is shown as radiologists read it. The letters are at the
 # picture's top and left.
 DIRECTIONS = -np.eye(3)[::-1]
@@ -20,51 +20,98 @@ PLANES = (("axial", "A", "R"), ("coronal", "S", "R"), ("sagittal", "S", "A"))
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    name: str
+    """A structure's mask on the preview's grid. It is never empty."""
+
+    segment: Segment
     colour: str
     is_reference: bool
-    mask: np.ndarray  # over the whole preview
 
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    grey: np.ndarray  # uint8, with axes along DIRECTIONS
+    """A crop of a scan with its axes along `DIRECTIONS`. `values` are the scan's own, or None without a scan."""
+
+    values: np.ndarray | None
+    is_ct: bool
     grid: Grid
     outlines: tuple[Outline, ...]
-    focus: tuple[int, ...]  # the slice to show first in each plane
-
-
-def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
 
 
 def preview(
-    image: Volume | None, masks: Segmentation, reference: Segmentation | None = None, *, longest: int | None = None
+    image: Volume | None, masks: Segmentation, reference: Segmentation | None = None, *, most_voxels: int | None = None
 ) -> Preview:
-    """Crop, turn and window a scan; skip voxels so that no side exceeds `longest`. Without an image, all is black."""
-    names = list(dict.fromkeys([*masks, *(reference or ())]))
+    """Crop a scan to its masks and turn it for display.
+
+    Parameters
+    ----------
+    image : Volume or None
+        The scan, on the grid of the masks.
+    masks, reference : Segmentation
+        The result, and what to compare it with, on one grid.
+    most_voxels : int, optional
+        Voxels are skipped along the finest axes until the preview has no more than this.
+
+    Returns
+    -------
+    Preview
+    """
     drawn = [
-        (segment, labels is not masks)
-        for labels in (masks, reference)
+        (segment, is_reference)
+        for labels, is_reference in ((masks, False), (reference, True))
         for segment in (labels.segments if labels else ())
         if segment.inside.size
     ]
-    grid = masks.grid
-    box = _surroundings([segment for segment, _ in drawn], grid)
-    crop = grid.crop(box)
-    strides = -(-np.array(crop.shape) // (longest or max(crop.shape)))
-    thinned = tuple(slice(None, None, stride) for stride in strides)
+    box = _surroundings([segment for segment, _ in drawn], masks.grid)
+    strides = _strides(masks.grid.crop(box), most_voxels)
 
-    def turn(array: np.ndarray) -> Volume:
-        return Volume(array[thinned], crop.affine * [*strides, 1]).aligned_to(DIRECTIONS)
+    def turned(array: np.ndarray, place: Box) -> Volume:
+        first = [(outer.start - part.start) % by for outer, part, by in zip(box, place, strides, strict=True)]
+        affine = masks.grid.affine * [*strides, 1]
+        affine[:3, 3] = masks.grid.to_patient(np.add(first, [part.start for part in place]))
+        return Volume(array[tuple(map(slice, first, [None] * 3, strides))], affine).aligned_to(DIRECTIONS)
 
-    outlines = tuple(
-        Outline(segment.name, colour(names.index(segment.name)), is_reference, turn(segment.within(box)).array)
-        for segment, is_reference in drawn
-    )
-    view = turn(np.zeros(crop.shape, np.uint8) if image is None else image.array[box])
-    grey = view.array if image is None else _window(view.array, outlines, looks_like_ct(image))
-    return Preview(np.ascontiguousarray(grey), view.grid, outlines, _focus(outlines, view.shape))
+    view = turned((np.broadcast_to(False, masks.grid.shape) if image is None else image.array)[box], box)
+    outlines = []
+    for segment, is_reference in drawn:
+        mask = turned(segment.inside, segment.box)
+        moved = Segment.from_mask(segment.structure, mask.array, np.rint(view.grid.to_voxels(mask.affine[:3, 3])))
+        if moved.inside.size:
+            outlines.append(Outline(moved, hex_colour(segment.structure.value), is_reference))
+    is_ct = image is not None and looks_like_ct(image)
+    return Preview(None if image is None else view.array, is_ct, view.grid, tuple(outlines))
+
+
+def central_voxel(segment: Segment) -> list[int]:
+    """A voxel of a mask at which all three planes cut much of it. The centroid of a jaw, say, lies outside it."""
+    slices, rows, columns = _areas(segment)
+    (first,) = _middle_of_best(slices >= slices.max() / 2)
+    local = first, *_middle_of_best(np.outer(rows, columns) * segment.inside[first])
+    return [int(part.start + at) for part, at in zip(segment.box, local, strict=True)]
+
+
+def fullest_slices(view: Preview) -> list[int]:
+    """For each plane, the slice that cuts the largest share of all the structures."""
+    if not view.outlines:
+        return [size // 2 for size in view.grid.shape]
+    shares = [np.zeros(size) for size in view.grid.shape]
+    for outline in view.outlines:
+        for share, part, area in zip(shares, outline.segment.box, _areas(outline.segment), strict=True):
+            # Below 1, the power favours a slice that cuts two structures over the best slice of one.
+            share[part] += (area / area.max()) ** 0.75
+    return [int(_middle_of_best(share)[0]) for share in shares]
+
+
+def _areas(segment: Segment) -> tuple[np.ndarray, ...]:
+    """The voxels in each slice of the segment's box, along each axis."""
+    counts = segment.inside.view(np.uint8)
+    projected = counts.sum(axis=0, dtype=np.int32)
+    return np.array([np.count_nonzero(plane) for plane in counts]), projected.sum(axis=1), projected.sum(axis=0)
+
+
+def _middle_of_best(scores: np.ndarray) -> np.ndarray:
+    """The index of the highest score; of several, the one nearest their middle."""
+    tied = np.argwhere(scores == scores.max())
+    return tied[np.linalg.norm(tied - tied.mean(axis=0), axis=1).argmin()]
 
 
 def _surroundings(segments: list[Segment], grid: Grid) -> Box:
@@ -76,31 +123,11 @@ def _surroundings(segments: list[Segment], grid: Grid) -> Box:
     return tuple(map(slice, np.maximum(low, 0).tolist(), np.minimum(high, grid.shape).tolist()))
 
 
-def _window(values: np.ndarray, outlines: tuple[Outline, ...], is_ct: bool) -> np.ndarray:
-    """Soft tissue in CT, widened to hold each structure; otherwise nearly the whole range."""
-    sparse = (slice(None, None, max(1, round((values.size / 20_000) ** (1 / 3)))),) * 3
-    finite = np.isfinite(values[sparse])
-    if is_ct:
-        samples = [values[sparse][outline.mask[sparse] & finite] for outline in outlines]
-        typical = [40.0, *(float(np.median(sample)) for sample in samples if sample.size)]
-        low, high = min(typical) - 220, max(typical) + 220
-    else:
-        low, high = np.percentile(values[sparse][finite].astype(np.float64), [0.5, 99.5]) if finite.any() else (0, 1)
-    scaled = np.subtract(values, low, dtype=np.float32)
-    scaled *= np.float32(255 / ((high - low) or 1))
-    return np.minimum(np.fmax(scaled, 0, out=scaled), 255, out=scaled).astype(np.uint8)  # fmax makes NaN black
-
-
-def _focus(outlines: tuple[Outline, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The slices that cut the largest share of the structures."""
-    if not outlines:
-        return tuple(size // 2 for size in shape)
-    stride = 2 if min(shape) > 32 else 1
-    shares = [np.zeros(-(-size // stride)) for size in shape]
-    for outline in outlines:
-        mask = outline.mask[::stride, ::stride, ::stride].astype(np.uint8)
-        rows = mask.sum(axis=2, dtype=np.int32)
-        areas = rows.sum(axis=1), rows.sum(axis=0), mask.sum(axis=(0, 1), dtype=np.int32)
-        for share, area in zip(shares, areas, strict=True):
-            share += (area / max(area.max(), 1)) ** 0.75
-    return tuple(int(share.argmax()) * stride for share in shares)
+def _strides(grid: Grid, most_voxels: int | None) -> list[int]:
+    """Axial pictures are read most, so slices are skipped before voxels within them."""
+    upright = np.abs(grid.affine[2, :3] / grid.spacing)
+    cost = grid.spacing * np.where(np.arange(3) == upright.argmax(), 0.5, 1)
+    strides = np.ones(3, int)
+    while most_voxels and (kept := np.ceil(grid.shape / strides)).prod() > most_voxels:
+        strides[np.where(kept > 1, cost * (strides + 1), np.inf).argmin()] += 1
+    return strides.tolist()

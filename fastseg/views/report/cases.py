@@ -5,20 +5,30 @@ from __future__ import annotations
 import hashlib
 import json
 from base64 import b64encode
-from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from isal import isal_zlib
 
-from fastseg.core.segmentation import Segmentation
+from fastseg.core.segmentation import Segment, Segmentation
 from fastseg.core.volume import Volume
+from fastseg.io import authorship
 from fastseg.io.atomic import replacing
-from fastseg.views.preview import Preview, colour, preview
+from fastseg.views.preview import Outline, Preview, central_voxel, fullest_slices, preview
+from fastseg.views.report.greys import grey_levels, grey_sheets
+from fastseg.views.report.profiles import Profile, diameter_profile
+from fastseg.views.windows import scan_window, structure_window
 
-LONGEST_SIDE = 180  # slices are stacked into one picture, and a browser's canvas ends at 32,767 rows
-JPEG_QUALITY = 82
+MOST_VOXELS = 6_000_000  # about a megabyte on disk
+PICTURE_FILE = "picture file"
+
+
+class Header(TypedDict):
+    """A comment on the first line of a case's file, which the table needs without the pictures."""
+
+    digest: str  # of the masks: a verdict holds only for the masks that it was given on
+    diameters: dict[str, float]  # the largest of each tube, in mm
 
 
 def asset_folder(page: Path | str) -> Path:
@@ -27,16 +37,28 @@ def asset_folder(page: Path | str) -> Path:
 
 
 def case_key(name: str) -> str:
+    """A file name for a case, whatever letters its own name has."""
     return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:20]
 
 
 def case_path(folder: Path, name: str) -> Path:
+    """The file in a page's `asset_folder` that holds a case's pictures."""
     return folder / f"{case_key(name)}.js"
 
 
 def remove_case(folder: Path, name: str) -> None:
-    """Drop the pictures of an earlier run."""
-    case_path(folder, name).unlink(missing_ok=True)
+    """Drop the pictures of an earlier run. A file that fastseg did not write stays."""
+    if (path := case_path(folder, name)).is_file() and authorship.wrote(path, PICTURE_FILE):
+        path.unlink()
+
+
+def read_header(folder: Path, name: str) -> Header | None:
+    """None if the case has no pictures that the page can show."""
+    try:
+        with case_path(folder, name).open(encoding="ascii") as file:
+            return json.loads(file.readline()) if file.read(len(_opening(name))) == _opening(name) else None
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 def write_case(
@@ -47,38 +69,115 @@ def write_case(
     reference: Segmentation | None = None,
     *,
     tube: bool | None = None,
+    overwrite: bool = False,
 ) -> Path:
-    """Write a case's pictures, with diameter profiles if `tube`: by default, for whatever looks like a tube."""
-    view = preview(image, masks, reference, longest=LONGEST_SIDE)
-    content = {
-        "shape": view.grey.shape,
-        "spacing": view.grid.spacing.tolist(),
-        "focus": view.focus,
-        "slices": _slice_numbers(view, masks),
-        "grey": None if image is None else _jpeg(view.grey.reshape(-1, view.grey.shape[2])),
-        "outlines": [
-            {
-                "name": outline.name,
-                "colour": outline.colour,
-                "reference": outline.is_reference,
-                "bits": b64encode(isal_zlib.compress(np.packbits(outline.mask).tobytes(), 1)).decode(),
-            }
-            for outline in view.outlines
-        ],
-        "profiles": [] if tube is False else _profiles(view, masks, reference, always=bool(tube)),
+    """Write one case's pictures for a report.
+
+    Parameters
+    ----------
+    folder : Path
+        The page's `asset_folder`.
+    name : str
+        The case, as `picture_name` gives it for its rows.
+    image : Volume or None
+        The scan. Without one, the page shows contours only.
+    masks, reference : Segmentation
+        The result, and what to compare it with, both on the scan's grid.
+    tube : bool, optional
+        Whether to measure diameters. By default they are measured for whatever looks like a tube.
+    overwrite : bool
+        Also replace a file that is not a case's pictures as fastseg wrote them.
+
+    Returns
+    -------
+    Path
+        The file written.
+
+    Raises
+    ------
+    OutputError
+        If the file cannot be written, or may not be replaced.
+    """
+    view = preview(image, masks, reference, most_voxels=MOST_VOXELS)
+    profiles = {
+        segment.name: profile
+        for segment in (() if tube is False else masks.segments)
+        if segment.inside.size
+        and (profile := diameter_profile(segment, masks.grid, reference, view.grid, always=bool(tube)))
     }
+    names = dict.fromkeys(outline.segment.name for outline in view.outlines)
+    outlines = [_outline(outline) for outline in view.outlines]
+    content = {
+        "shape": view.grid.shape,
+        "spacing": view.grid.spacing.tolist(),
+        "focus": fullest_slices(view),
+        "slices": _slice_numbers(view, masks),
+        "grey": _grey(view),
+        "outlines": outlines,
+        "structures": [_structure(view, name, profiles.get(name)) for name in names],
+    }
+    header: Header = {
+        "digest": _digest(masks),
+        "diameters": {name: max(profile["curves"]["perpendicular"]) for name, profile in profiles.items()},
+    }
+    script = f"{_opening(name)}{json.dumps(header)}\n{json.dumps(content, separators=(',', ':'))})\n"
     path = case_path(folder, name)
-    with replacing(path) as temporary:
-        temporary.write_text(f'receiveCase("{case_key(name)}",{json.dumps(content, separators=(",", ":"))})\n', "ascii")
+    with replacing(path, PICTURE_FILE, overwrite=overwrite) as temporary:
+        temporary.write_text(script, "ascii")
     return path
 
 
-def _jpeg(grey: np.ndarray) -> str:
-    from PIL import Image
+def _opening(name: str) -> str:
+    return f'receiveCase("{case_key(name)}",//'
 
-    buffer = BytesIO()
-    Image.fromarray(grey).save(buffer, "JPEG", quality=JPEG_QUALITY)
-    return b64encode(buffer.getvalue()).decode()
+
+def _grey(view: Preview) -> dict[str, object] | None:
+    if view.values is None:
+        return None
+    levels = grey_levels(view.values, view.is_ct)
+    return {
+        "ct": view.is_ct,
+        "levels": levels.tolist(),
+        "window": scan_window(view.values, view.is_ct),
+        "sheets": [b64encode(sheet).decode() for sheet in grey_sheets(view.values, levels)],
+    }
+
+
+def _outline(outline: Outline) -> dict[str, object]:
+    segment = outline.segment
+    return {
+        "name": segment.name,
+        "colour": outline.colour,
+        "reference": outline.is_reference,
+        "start": _start(segment),
+        "shape": segment.inside.shape,
+        "bits": b64encode(isal_zlib.compress(np.packbits(segment.inside).tobytes(), 1)).decode(),
+    }
+
+
+def _structure(view: Preview, name: str, profile: Profile | None) -> dict[str, object]:
+    """How the page opens on a structure: inside it, at its widest if it is a tube, and in a window that suits it."""
+    segments = [outline.segment for outline in view.outlines if outline.segment.name == name]
+    result, truest = segments[0], segments[-1]
+    agreed = Segment.from_mask(result.structure, result.inside & truest.within(result.box), _start(result))
+    focus = central_voxel(agreed if agreed.inside.size else result)
+    if profile:
+        widest = profile["centres"][int(np.argmax(profile["curves"]["perpendicular"]))]
+        focus = widest if result.within(tuple(slice(at, at + 1) for at in widest)).any() else focus
+    window = None if view.values is None else structure_window(view.values, truest, view.is_ct)
+    return {"name": name, "focus": focus, "window": window, "profile": profile}
+
+
+def _start(segment: Segment) -> list[int]:
+    return [int(part.start) for part in segment.box]
+
+
+def _digest(masks: Segmentation) -> str:
+    digest = hashlib.sha256()
+    for segment in masks.segments:
+        digest.update(ascii((segment.name, _start(segment), segment.inside.shape)).encode())
+        digest.update(np.packbits(segment.inside.T).tobytes())
+    return digest.hexdigest()[:12]
 
 
 def _slice_numbers(view: Preview, masks: Segmentation) -> list[tuple[int, int]]:
@@ -86,32 +185,3 @@ def _slice_numbers(view: Preview, masks: Segmentation) -> list[tuple[int, int]]:
     to_scan = np.rint(np.linalg.solve(masks.grid.affine, view.grid.affine)).astype(int)
     axes = np.abs(to_scan[:3, :3]).argmax(axis=0)
     return [(int(to_scan[axis, 3]), int(to_scan[axis, plane])) for plane, axis in enumerate(axes)]
-
-
-def _profiles(
-    view: Preview, masks: Segmentation, reference: Segmentation | None, *, always: bool
-) -> list[dict[str, Any]]:
-    from fastseg.geometry.tube import measure_tube
-
-    profiles = []
-    for index, segment in enumerate(masks.segments):
-        if not segment.inside.size:
-            continue
-        tube = measure_tube(segment, masks.grid)
-        if not always and not tube.is_tubular:
-            continue
-        curves = {"perpendicular": tube.perpendicular.profile_mm, "in slice": tube.in_slice.profile_mm}
-        if reference and segment.name in reference and reference.segment(segment.name).inside.size:
-            true = measure_tube(reference.segment(segment.name), masks.grid, tube.axis)
-            nearest = np.linalg.norm(tube.centre_line[:, None] - true.centre_line, axis=2).argmin(axis=1)
-            curves["reference"] = true.perpendicular.profile_mm[nearest]
-        profiles.append(
-            {
-                "name": segment.name,
-                "colour": colour(index),
-                "along": tube.along_mm.round(1).tolist(),
-                "centres": np.rint(view.grid.to_voxels(tube.centre_line)).astype(int).tolist(),
-                "curves": {label: widths.round(1).tolist() for label, widths in curves.items()},
-            }
-        )
-    return profiles

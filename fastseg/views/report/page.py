@@ -5,69 +5,129 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from fastseg.core.version import VERSION
 from fastseg.io.atomic import replacing
 from fastseg.views.preview import PLANES
-from fastseg.views.report.cases import asset_folder, case_key, case_path
+from fastseg.views.report.cases import Header, asset_folder, case_key, read_header
+from fastseg.views.windows import CT_WINDOWS
 
-_URGENCY = {"failed": 0, "check": 1}
-_TEXT_COLUMNS = ("case", "structure", "variant", "status", "reason", "group", "notes", "absent", "partial")
+Row = Mapping[str, object]
+
+SCRIPTS = (
+    *("elements", "rows", "review", "search", "decoding", "drawing", "profile", "view", "planes"),
+    *("viewer", "table", "choosing", "keys"),
+)
+_URGENCY: dict[object, int] = {"failed": 0, "check": 1}
+_LEADING_COLUMNS = ("case", "structure", "variant", "status", "dice", "quality", "diameter_mm")
+_TEXT_COLUMNS = (
+    *("case", "structure", "variant", "status", "reason", "group", "notes", "absent", "partial"),
+    *("model", "checksum", "model_checksum", "version"),
+)
+_STRUCTURE_PREFIXES = ("quality_", "volume_ml_")  # a batch has such a column for each structure
 
 
 def write_page(
     path: Path | str,
-    rows: Iterable[Mapping[str, Any]],
+    rows: Iterable[Row],
     *,
     title: str,
-    tables: Sequence[Sequence[Mapping]] = (),
+    tables: Sequence[Sequence[Row]] = (),
     assets: Path | None = None,
+    overwrite: bool = False,
 ) -> Path:
-    """Write a page over the pictures in `asset_folder(path)`.
+    """Write a report's page, over the pictures that `write_case` has written.
 
-    Each row has a "case", a "status" and any other columns. `tables` are small summaries, shown above the cases.
-    A page that will be moved into place is told where its `assets` are.
+    Parameters
+    ----------
+    path : path
+        The HTML file.
+    rows : iterable of mappings
+        Each has a "case" and a "status", and may have a "structure", a "variant", a "reason" and any other columns.
+    title : str
+        The page's heading.
+    tables : sequence of sequences of mappings
+        Small summaries, shown above the cases.
+    assets : Path, optional
+        Where the pictures are, if the page is yet to be moved beside them. By default, `asset_folder(path)`.
+    overwrite : bool
+        Also replace a file that is not a report as fastseg wrote it.
+
+    Returns
+    -------
+    Path
+        The file written.
+
+    Raises
+    ------
+    OutputError
+        If the file cannot be written, or may not be replaced.
     """
     from jinja2 import Environment, PackageLoader
 
     path, folder = Path(path), assets or asset_folder(path)
     rows = sorted(rows, key=_doubt)
+    by_name = {name: read_header(folder, name) for name in set(map(picture_name, rows))}
+    shown = [_shown(row, by_name[picture_name(row)]) for row in rows]
+    cases = _table([row for row, _ in shown])
     data = {
-        "cases": _table(rows),
+        "cases": cases,
+        "extras": [extras for _, extras in shown],
+        "structureOfColumn": {
+            column: column.removeprefix(prefix)
+            for column in cases["columns"]
+            for prefix in _STRUCTURE_PREFIXES
+            if column.startswith(prefix)
+        },
         "summaries": [_table(table) for table in tables if table],
         "folder": quote(folder.name, errors="surrogateescape"),
-        "pictures": [case_key(name) if case_path(folder, name).exists() else None for name in map(picture_name, rows)],
+        "folderName": folder.name,
+        "download": f"{path.stem}_review.csv",
         "planes": PLANES,
+        "windows": CT_WINDOWS,
     }
     environment = Environment(loader=PackageLoader("fastseg.views.report", "static"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template("page.html").render(title=title, version=VERSION, data=data)
-    with replacing(path) as temporary:
+    page = environment.get_template("page.html").render(title=title, version=VERSION, data=data, scripts=SCRIPTS)
+    with replacing(path, "report", overwrite=overwrite) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
     return path
 
 
-def is_report(path: Path) -> bool:
-    """Whether fastseg wrote this page."""
-    with path.open("rb") as file:
-        return b'<meta name="generator" content="fastseg' in file.read(200)
-
-
-def picture_name(row: Mapping[str, Any]) -> str:
+def picture_name(row: Row) -> str:
     """The name to give `write_case`: the case's own, unless two variants segmented it."""
     return f"{row['case']}/{row['variant']}" if row.get("variant") else str(row["case"])
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> dict[str, list]:
+def _shown(row: Row, header: Header | None) -> tuple[Row, Row]:
+    """A row with its tube's diameter, and what else the page must know of it."""
+    if header is None:
+        return row, {"digest": f"{row.get('status')} {row.get('reason')}"}
+    diameters = header["diameters"]
+    qualities = {
+        column.removeprefix("quality_"): number
+        for column, value in row.items()
+        if column.startswith("quality_") and (number := _number(value)) is not None
+    }
+    # A row for a whole case opens on its widest tube, or else on the structure that is most in doubt.
+    structure = (
+        row.get("structure")
+        or max(diameters, key=diameters.__getitem__, default=None)
+        or min(qualities, key=qualities.__getitem__, default=None)
+    )
+    extras = {"picture": case_key(picture_name(row)), "digest": header["digest"], "opensOn": structure}
+    return {"diameter_mm": diameters.get(str(structure)), **row}, extras
+
+
+def _table(rows: Sequence[Row]) -> dict[str, list]:
     used = dict.fromkeys(key for row in rows for key, value in row.items() if value not in ("", None))
-    leading = [key for key in _TEXT_COLUMNS[:4] if key in used]
+    leading = [key for key in _LEADING_COLUMNS if key in used]
     columns = leading + sorted((key for key in used if key not in leading), key=_TEXT_COLUMNS.__contains__)
     return {"columns": columns, "rows": [[_cell(key, row.get(key)) for key in columns] for row in rows]}
 
 
-def _cell(column: str, value: Any) -> str | float | None:
+def _cell(column: str, value: object) -> str | float | None:
     """Text, a finite number, "∞" or nothing: JSON holds neither infinity nor NaN."""
     if value is None or value == "":
         return None
@@ -77,14 +137,14 @@ def _cell(column: str, value: Any) -> str | float | None:
     return round(number, 5) if math.isfinite(number) else None if math.isnan(number) else "∞"
 
 
-def _number(value: Any) -> float | None:
+def _number(value: object) -> float | None:
     try:
-        return float(value)
-    except (TypeError, ValueError):
+        return float(str(value))
+    except ValueError:
         return None
 
 
-def _doubt(row: Mapping[str, Any]) -> tuple[int, float]:
+def _doubt(row: Row) -> tuple[int, float]:
     """Failures, then cases to check, then the rest; within each, the lowest Dice or expected Dice first."""
     for word in ("dice", "quality"):
         numbers = [_number(value) for key, value in row.items() if word in (key.split("_")[0], key.split("_")[-1])]

@@ -14,6 +14,7 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const badge = (status, text = status) => html("span", { class: "badge", "data-status": status }, text ?? "");
 const heading = (column) => column.replaceAll("_", " ").replace(/ mm\b/, " (mm)").replace(/ ml\b/, " (mL)");
 const stroke = (colour, dashes) => ({ fill: "none", stroke: colour, "stroke-width": 2, "stroke-dasharray": dashes });

@@ -1,100 +1,110 @@
-// The chosen case: loading its file, and the controls round its planes.
-let wantedKey;
-let scan = null;
-let activeAxis = 0;
+// The chosen row: its name, verdict and figures, and the controls round its pictures.
+const REFERENCE = Symbol("reference");
+const unticked = new Set(); // contours that stay hidden from case to case, by name
+let shownRow = null;
+let wantedStructure = null;
+let contoursOff = false;
+let displaced = null; // the control that had the focus when the pictures went
 
-const planes = report.planes.map(([name], axis) => {
-  const plane = { canvas: html("canvas"), number: html("span") };
-  plane.slider = html("input", { type: "range", min: 0, "aria-label": `${name} slice` });
-  plane.slider.oninput = () => step(axis, plane.slider.valueAsNumber - scan.focus[axis]);
-  plane.canvas.onclick = (event) => goTo(plane.voxelAt(event.offsetX, event.offsetY));
-  plane.canvas.onwheel = (event) => {
-    event.preventDefault();
-    step(axis, Math.sign(event.deltaY));
-  };
-  const caption = html("figcaption", {}, html("span", {}, name), plane.number);
-  byId("planes").append(html("figure", { onpointerenter: () => (activeAxis = axis) }, caption, plane.canvas, plane.slider));
-  return plane;
-});
-new ResizeObserver(() => scan && goTo(scan.focus)).observe(byId("planes"));
+const isShown = ({ name, reference }) => !contoursOff && !unticked.has(reference ? REFERENCE : name);
 
-function step(axis, slices) {
-  if (scan) goTo(scan.focus.with(axis, scan.focus[axis] + slices));
-}
-
-function goTo(voxel) {
-  scan.focus = voxel.map((index, axis) => Math.max(0, Math.min(index, scan.shape[axis] - 1)));
-  planes.forEach((plane, axis) => {
-    const [first, stride] = scan.slices[axis];
-    Object.assign(plane.slider, { max: scan.shape[axis] - 1, value: scan.focus[axis] });
-    plane.number.textContent = `slice ${first + stride * scan.focus[axis]}`;
-    plane.voxelAt = drawPlane(plane.canvas, scan, axis);
-  });
-}
-
-function showMessage(text) {
+function clearPictures(message) {
+  if (byId("pictures").contains(document.activeElement)) displaced = document.activeElement;
   scan = null;
-  byId("message").textContent = text;
   byId("pictures").hidden = true;
+  byId("message").textContent = message;
 }
 
-function showCase(row, key) {
-  const { case: name, structure, status, reason, ...figures } = row;
-  byId("name").textContent = structure ? `${name} · ${structure}` : name;
-  byId("status").replaceChildren(badge(status));
+// With no row, the viewer is emptied and shows `message`.
+function showRow(row, structure, message) {
+  const { case: name, structure: own, variant, status, reason, ...figures } = row?.values ?? {};
+  byId("name").textContent = [name, own, variant].filter(Boolean).join(" · ");
+  byId("status").replaceChildren(...(status ? [badge(status)] : []));
   byId("reason").textContent = reason ?? "";
   byId("figures").replaceChildren(
     ...Object.entries(figures)
       .filter(([, value]) => value !== null)
       .map(([column, value]) => html("div", {}, html("dt", {}, heading(column)), html("dd", {}, format(value, column)))),
   );
-  if (key === wantedKey) return;
-  wantedKey = key;
-  showMessage(key ? "" : "This case has no pictures.");
-  if (!key) return;
-  const script = html("script", { src: `${report.folder}/${key}.js`, onload: () => script.remove() });
-  script.onerror = () =>
-    key === wantedKey && showMessage(`The pictures were not found: keep ${decodeURIComponent(report.folder)} beside this page.`);
-  document.head.append(script);
+  const [before, structureBefore] = [shownRow, wantedStructure];
+  [shownRow, wantedStructure] = [row, structure];
+  showReview();
+  if (row?.picture && row.picture === before?.picture) {
+    if (scan && (row !== before || structure !== structureBefore)) frameWanted();
+    return;
+  }
+  clearPictures(row ? (row.picture ? "" : "This case has no pictures.") : message);
+  const missing = `The pictures were not found: keep ${report.folderName} beside this page.`;
+  loadCase(row?.picture, showScan, () => clearPictures(missing));
 }
 
-const blobOf = (base64) => new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]);
-
-async function decodeGrey(base64) {
-  const bitmap = await createImageBitmap(blobOf(base64));
-  const pen = html("canvas", { width: bitmap.width, height: bitmap.height }).getContext("2d", { willReadFrequently: true });
-  pen.drawImage(bitmap, 0, 0);
-  return pen.getImageData(0, 0, bitmap.width, bitmap.height).data;
+function showReview() {
+  byId("review").hidden = !shownRow;
+  if (!shownRow) return;
+  for (const verdict of ["accepted", "rejected"]) byId(verdict).ariaPressed = verdictOf(shownRow) === verdict;
+  byId("outdated").hidden = !isOutdated(shownRow);
+  if (byId("note").value !== noteOf(shownRow)) byId("note").value = noteOf(shownRow);
 }
 
-async function decodeBits(base64) {
-  const stream = blobOf(base64).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+function frameWanted() {
+  const structure = scan.structures.find(({ name }) => name === wantedStructure);
+  const notes = [
+    scan.grey ? "" : "No scan was given, so only the contours are shown.",
+    wantedStructure && !structure ? `There is no contour of ${wantedStructure} to show.` : "",
+  ];
+  byId("message").textContent = notes.join(" ").trim();
+  frame(structure);
 }
 
-function toggle(name, line, outlines) {
-  const onchange = (event) => {
-    for (const outline of outlines) outline.hidden = !event.target.checked;
-    goTo(scan.focus);
+function contourBox(key, name, line) {
+  const box = html("input", { type: "checkbox", checked: unticked.has(key) ? null : "" });
+  box.contour = key;
+  box.onchange = () => {
+    unticked[box.checked ? "delete" : "add"](key);
+    contoursOff = false;
+    redraw();
   };
-  return html("label", {}, html("input", { type: "checkbox", checked: "", onchange }), swatch(line), name);
+  return html("label", {}, box, swatch(line), name);
 }
 
-// Each case's file calls this.
-async function receiveCase(key, content) {
-  if (key !== wantedKey) return;
-  content.pixels = content.grey && (await decodeGrey(content.grey));
-  for (const outline of content.outlines) outline.bits = await decodeBits(outline.bits);
-  if (key !== wantedKey) return;
+function showScan(content) {
   scan = content;
-  const own = scan.outlines.filter((outline) => !outline.reference);
-  const references = scan.outlines.filter((outline) => outline.reference);
+  const firsts = scan.structures.map(({ name }) => scan.outlines.find((outline) => outline.name === name));
+  const hasReference = scan.outlines.some((outline) => outline.reference);
   byId("legend").replaceChildren(
-    ...own.map((outline) => toggle(outline.name, stroke(outline.colour, null), [outline])),
-    ...(references.length ? [toggle("reference", stroke("#fff", REFERENCE_DASHES), references)] : []),
+    ...firsts.filter(({ reference }) => !reference).map(({ name, colour }) => contourBox(name, name, stroke(colour, null))),
+    ...(hasReference ? [contourBox(REFERENCE, "reference", stroke("#fff", REFERENCE_DASHES))] : []),
   );
-  byId("profiles").replaceChildren(...scan.profiles.map((profile) => profileChart(profile, goTo)));
-  byId("message").textContent = scan.pixels ? "" : "No scan was given, so only the contours are shown.";
+  byId("structure").replaceChildren(new Option("all structures"), ...scan.structures.map(({ name }) => new Option(name)));
   byId("pictures").hidden = false;
-  goTo(scan.focus);
+  frameWanted();
+  restoreFocus();
 }
+
+// The contour boxes and the profile are made anew for each case, so the focus goes to their successors.
+function restoreFocus() {
+  const successors = [...byId("legend").querySelectorAll("input"), ...byId("profiles").querySelectorAll(".chart")];
+  const control = displaced?.isConnected ? displaced : successors.find(({ contour }) => contour === displaced?.contour);
+  if (displaced && document.activeElement === document.body) control?.focus({ preventScroll: true });
+  displaced = null;
+}
+
+function cycle(select) {
+  select.selectedIndex = (select.selectedIndex + 1) % select.length;
+  select.dispatchEvent(new Event("change"));
+}
+
+function resetView() {
+  windowChoice.preset = FITTED;
+  frame(view.structure);
+}
+
+byId("structure").onchange = (event) => frame(scan.structures[event.target.selectedIndex - 1]);
+byId("preset").onchange = (event) => choosePreset(event.target.value);
+byId("level").onchange = byId("width").onchange = () => scan && setWindow(byId("level").valueAsNumber, byId("width").valueAsNumber);
+byId("larger").onclick = () => zoomBy(ZOOM_STEP);
+byId("smaller").onclick = () => zoomBy(1 / ZOOM_STEP);
+byId("reset").onclick = resetView;
+const resizing = new ResizeObserver(redraw);
+for (const { canvas } of planes) resizing.observe(canvas);
+enlarge(0);

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastseg import InputError
-from fastseg.views.plots import plot_modes, plot_overlay, plot_parts
+from fastseg.views.plots import plot_overlay, plot_parts
 from tests.analysis.shapes import boxes
 
 
@@ -21,7 +21,7 @@ def test_the_overlay_refuses_another_grid():
 
 @pytest.mark.parametrize("model", ["asm_model", "aam_model"])
 def test_modes_move_the_outer_panels_only(model, request):
-    panels = plot_modes(request.getfixturevalue(model).engine, 2).axes[:6]
+    panels = request.getfixturevalue(model).plot_modes(2).axes[:6]
     moved = [np.max(axes.collections[-1].get_array()) > 0.1 for axes in panels]
     assert moved == [True, False, True] * 2
 
