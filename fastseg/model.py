@@ -233,9 +233,22 @@ class Model:
                 return known
         raise InputError(f"the model has no structure {name!r}, only {', '.join(s.name for s in self.structures)}")
 
-    def save(self, path: PathLike) -> None:
-        """Write one HDF5 file, atomically."""
-        with replacing(as_path(path)) as temporary:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one HDF5 file, whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. It may replace an earlier model.
+        overwrite : bool
+            Also replace a file that is not a model.
+
+        Raises
+        ------
+        OutputError
+            If the file cannot be written, or another would be lost.
+        """
+        with replacing(as_path(path), "model", overwrite=overwrite) as temporary:
             temporary.write_bytes(self.to_bytes())
 
     def to_bytes(self) -> bytes:

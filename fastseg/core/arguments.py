@@ -56,7 +56,7 @@ def as_names(value: object, name: str) -> list[str]:
     return [str(item) for item in items]
 
 
-def check_mapping(value: object, keys: type, values: type, name: str, wanted: str) -> None:
+def check_mapping(value: object, keys: type | UnionType, values: type | UnionType, name: str, wanted: str) -> None:
     """Refuse anything but None, or a mapping with keys and values of these types."""
     if value is None:
         return
