@@ -13,14 +13,14 @@ from fastseg.core.threads import parallel_ranges
 from fastseg.core.volume import Volume, bounding_box, neighbour_offsets
 from fastseg.geometry.resampling import separable
 from fastseg.kernels.correlation import correlate, find_peaks
-from fastseg.kernels.simd import LANES
+from fastseg.kernels.simd import LANES, TILE
 from fastseg.network.feature_maps import round_up
 
 WINDOW_VOXELS = 3.0  # the local normalisation's sigma
 AIR_KEPT_VOXELS = 5
 FLAT_VARIANCE = 0.03  # no part lies in a window that is flatter
 WEAKEST_PEAK = 0.15
-CHUNK_VOXELS = 2048 * LANES
+CHUNK_VOXELS = 2048 * TILE
 
 
 def overview_plane(overview: Volume, tone: Tone, spacing: float) -> Volume:
@@ -57,7 +57,7 @@ class Detectors:
         flat = np.pad(padded.ravel(), (0, 2 * LANES))
         scale = np.pad(np.pad(_inverse_norms(image.array, half), half).ravel(), (0, 2 * LANES))
         start = half * int(strides.sum())
-        count = round_up(padded.size - 2 * start)
+        count = round_up(padded.size - 2 * start, TILE)
         rows = strides[:2] @ np.indices((side, side)).reshape(2, -1) - start
         neighbours = neighbour_offsets(padded.shape)
 

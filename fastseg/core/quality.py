@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,11 +49,19 @@ def calibrate(evidence: np.ndarray, dice: np.ndarray, prior: np.ndarray | float 
     return Calibration(np.append(slopes, weights[-1] - slopes @ centre))
 
 
-def judge(quality: Mapping[str, float], check_below: float = CHECK_BELOW) -> tuple[Status, str]:
-    """The status of a case, and its reason, from the expected Dice of the structures that lie in the scan."""
+def judge(
+    quality: Mapping[str, float], check_below: float | Mapping[str, float] = CHECK_BELOW, cut: Sequence[str] = ()
+) -> tuple[Status, str]:
+    """The status of a case, and its reason, from the expected Dice of the structures that lie in the scan.
+
+    `check_below` may differ by structure. `cut` names those that the scan cuts where most training scans did not.
+    """
     if not quality:
         return "failed", "no structure of the model lies in the scan"
-    doubtful = ", ".join(f"{name} {score:.2f}" for name, score in quality.items() if not score >= check_below)
-    if not doubtful:
+    limits = check_below if isinstance(check_below, Mapping) else dict.fromkeys(quality, check_below)
+    doubtful = ", ".join(f"{name} {score:.2f}" for name, score in quality.items() if not score >= limits[name])
+    findings = {"low expected Dice": doubtful, "cut off by the edge of the scan": ", ".join(cut)}
+    reason = "; ".join(f"{kind}: {names}" for kind, names in findings.items() if names)
+    if not reason:
         return "ok", ""
-    return "check" if max(quality.values()) >= FAILED_BELOW else "failed", f"low expected Dice: {doubtful}"
+    return "check" if max(quality.values()) >= FAILED_BELOW else "failed", reason

@@ -18,14 +18,15 @@ def correlate(
 ) -> None:
     """out[v, t] = scale[v] * sum(image[v + rows[r] + i] * templates[r, i, t]), on a flat image with padding.
 
-    `start` and `stop` are multiples of LANES, and `out` is zero on entry. Voxels of zero `scale` are skipped.
+    It works on whole tiles, so `stop - start` is a multiple of TILE. Voxels of zero `scale` are skipped.
     """
+    zeros = np.zeros(LANES, np.float32)
     for first in range(start, stop, TILE):
         wanted = False
         for voxel in range(first, first + TILE):
             wanted |= scale[voxel] > 0
         if wanted:
-            pixels_by_templates(out, first * LANES, image, first, rows, templates.shape[1], templates, 0, 0)
+            pixels_by_templates(out, first * LANES, zeros, 0, image, first, rows, templates.shape[1], templates, 0)
             for voxel in range(first, first + TILE):
                 factor = scale[voxel]
                 for lane in range(LANES):

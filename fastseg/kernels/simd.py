@@ -10,8 +10,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
-# As many rows of LANES sums as the vector registers hold. The order of each sum does not depend on it.
-TILE = 16 if binding.get_host_cpu_features().get("avx512f") else 4
+# As many rows of LANES sums as the vector registers hold. The order of each sum depends on neither.
+_WIDE = binding.get_host_cpu_features().get("avx512f")
+TILE = 12 if _WIDE else 6
+EVEN_TILE = 8 if _WIDE else 4  # divides LANES
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -30,59 +32,65 @@ def broadcast(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _tile_product(terms: list[tuple[int, int, int]], step: int) -> Any:
-    """Build `f(out, out_at, a, a_at, offsets, run, b, b_at, apart)` on flat float32 arrays. With `b` and `out` seen as
-    vectors of LANES from `b_at` and `out_at` on, it does
+def _tile_product(rows: int, apart: int, step: int, start_apart: int) -> Any:
+    """Build `f(out, out_at, start, start_at, a, a_at, offsets, run, b, b_at)` on flat float32 arrays. With `out`,
+    `start` and `b` seen as vectors of LANES from their `_at` on, it does
 
-    out[target] += a[a_at + offsets[t] + i * step + source] * b[t * width * run + i + tap * apart]
+    out[r] = start[r * start_apart] + sum(a[a_at + offsets[t] + i * step + r * apart] * b[t * run + i])
 
-    for each (target, source, tap) of `terms`, each offset t and each i below `run`; `width` is the number of taps.
-    Terms that share a source share its load, and loads, not multiplications, are what limit the speed.
+    for each r below `rows`, summing over each offset t and each i below `run`.
     """
-    slots, sources, taps = (sorted(set(column)) for column in zip(*terms, strict=True))
 
     @intrinsic
     def product(
-        typer: Any, out: Any, out_at: Any, a: Any, a_at: Any, offsets: Any, run: Any, b: Any, b_at: Any, apart: Any
+        typer: Any,
+        out: Any,
+        out_at: Any,
+        start: Any,
+        start_at: Any,
+        a: Any,
+        a_at: Any,
+        offsets: Any,
+        run: Any,
+        b: Any,
+        b_at: Any,
     ) -> Any:
-        signature = types.void(out, types.intp, a, types.intp, offsets, types.intp, b, types.intp, types.intp)
+        place = types.intp
+        signature = types.void(out, place, start, place, a, place, offsets, place, b, place)
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            out, a, offsets, b = (
-                context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2, 4, 6)
+            out, start, a, offsets, b = (
+                context.make_array(kind)(context, builder, value)
+                for kind, value in zip(signature.args[::2], arguments[::2], strict=True)
             )
-            out_at, a_at, run, b_at, apart = (arguments[i] for i in (1, 3, 5, 7, 8))
+            out_at, start_at, a_at, run, b_at = arguments[1::2]
             index = cgutils.intp_t
-            targets = {slot: builder.gep(vector_address(builder, out.data, out_at), [index(slot)]) for slot in slots}
-            sums = {slot: cgutils.alloca_once_value(builder, builder.load(targets[slot], align=4)) for slot in slots}
+
+            def vector(array: Any, at: Any, number: Any) -> Any:
+                return builder.gep(vector_address(builder, array.data, at), [number])
+
+            firsts = [builder.load(vector(start, start_at, index(r * start_apart)), align=4) for r in range(rows)]
+            sums = [cgutils.alloca_once_value(builder, first) for first in firsts]
             with cgutils.for_range(builder, offsets.nitems) as outer:
                 left = builder.gep(a.data, [builder.add(a_at, builder.load(builder.gep(offsets.data, [outer.index])))])
-                first = builder.mul(outer.index, builder.mul(run, index(len(taps))))
-                right = builder.gep(vector_address(builder, b.data, b_at), [first])
+                right = vector(b, b_at, builder.mul(outer.index, run))
                 with cgutils.for_range(builder, run) as inner:
-                    places = [builder.add(inner.index, builder.mul(apart, index(tap))) for tap in taps]
-                    factors = [builder.load(builder.gep(right, [place]), align=4) for place in places]
+                    factor = builder.load(builder.gep(right, [inner.index]), align=4)
                     column = builder.gep(left, [builder.mul(inner.index, index(step))])
-                    for source in sources:
-                        scalar = broadcast(builder, builder.load(builder.gep(column, [index(source)])))
-                        for total, factor in [(sums[slot], factors[tap]) for slot, at, tap in terms if at == source]:
-                            added = call_llvm(builder, "fmuladd", FLOATS, scalar, factor, builder.load(total))
-                            builder.store(added, total)
-            for slot in slots:
-                builder.store(builder.load(sums[slot]), targets[slot], align=4)
+                    for r, total in enumerate(sums):
+                        scalar = broadcast(builder, builder.load(builder.gep(column, [index(r * apart)])))
+                        builder.store(call_llvm(builder, "fmuladd", FLOATS, scalar, factor, builder.load(total)), total)
+            for r, total in enumerate(sums):
+                builder.store(builder.load(total), vector(out, out_at, index(r)), align=4)
 
         return signature, generate
 
     return product
 
 
-# Rows are voxels of LANES channels, and the sums run over channels: for one tap, and for three along a row.
-voxels_by_filters = _tile_product([(r, r * LANES, 0) for r in range(TILE)], 1)
-voxels_by_filter_rows = _tile_product([(r, (r + tap) * LANES, tap) for r in range(TILE) for tap in range(3)], 1)
+# Rows are voxels of LANES channels, the sums run over channels, and all start from one bias.
+voxels_by_filters = _tile_product(TILE, LANES, 1, 0)
 # Rows are channels, and the sums run over voxels.
-channels_by_filters = _tile_product([(r, r, 0) for r in range(TILE // 2)], LANES)
-channels_by_filter_rows = _tile_product(
-    [(tap * LANES + r, r, tap) for r in range(TILE // 2) for tap in range(3)], LANES
-)
+channels_by_gradients = _tile_product(EVEN_TILE, 1, LANES, 1)
 # Rows are voxels of one channel, and the sums run along a template's row.
-pixels_by_templates = _tile_product([(r, r, 0) for r in range(TILE)], 1)
+pixels_by_templates = _tile_product(TILE, 1, 1, 0)

@@ -1,123 +1,165 @@
-"""The memory layout that the convolution kernels work on."""
+"""The memory layout that the convolution kernels work on, and filters in the order in which they read them."""
 
 from __future__ import annotations
 
+import ctypes
+import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from fastseg.core.threads import parallel_ranges
-from fastseg.core.volume import neighbour_offsets
-from fastseg.kernels.convolution import add_rows, convolve, interleave
-from fastseg.kernels.simd import LANES
+from fastseg.core.threads import current_budget, parallel_ranges
+from fastseg.kernels import convolution
+from fastseg.kernels.simd import EVEN_TILE, LANES, TILE
+from fastseg.kernels.winograd import POINTS, SIDE
 
-CHUNK_VOXELS = 512 * LANES
+GROUP_VOXELS = 24  # the fewest rows of a product: each filter is read once for so many tiles
+CHUNKS_A_THREAD = 2
+FEWEST_SHARED_VOXELS = 4000  # blocks of voxels: waking a thread takes longer than a smaller layer
+
+# glibc gives memory back to the system until it has freed one block this large. Without this, each layer's output
+# would be paged in afresh, which takes a quarter of the time.
+np.empty(2**25 - 2**13, np.uint8)
 
 
-def round_up(count: int) -> int:
-    return -(-count // LANES) * LANES
+def round_up(count: int, multiple: int = LANES) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _aligned(*shape: int) -> np.ndarray:
+    """An empty float32 array in which no vector straddles two cache lines."""
+    size = math.prod(shape)
+    room = np.empty(size + LANES, np.float32)
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(room)) // room.itemsize % LANES
+    return room[first : first + size].reshape(shape)
+
+
+class Filters(NamedTuple):
+    """A layer's weights and bias, as the kernels read them."""
+
+    values: np.ndarray
+    taps: int  # 1, 9 or 27
+    bias: np.ndarray  # in whole blocks
+
+
+def pack_filters(weights: np.ndarray, bias: np.ndarray) -> Filters:
+    """From weights (taps, inputs, outputs), whose taps run in C order over 3 × 3 × 3, 3 × 3 × 1 or a single voxel."""
+    taps, inputs, outputs = weights.shape
+    across = min(taps, 9)
+    whole = taps, round_up(inputs) if inputs > LANES else inputs, round_up(outputs)
+    if weights.shape != whole:
+        weights = np.pad(weights, [(0, 0), (0, whole[1] - inputs), (0, whole[2] - outputs)])
+    blocked = weights.reshape(across, taps // across, -1, min(inputs, LANES), whole[2] // LANES, LANES)
+    values = np.ascontiguousarray(blocked.transpose(0, 4, 2, 1, 3, 5), np.float32).reshape(across, -1)
+    if taps > 1:
+        points = _aligned(POINTS, values.shape[1] + LANES)
+        convolution.transform_filters(values, points, False)
+        values = points
+    padded = np.zeros(whole[2], np.float32)
+    padded[: len(bias)] = bias
+    return Filters(values, taps, padded)
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A volume flattened so that each of a voxel's 26 neighbours is a fixed offset away, and zero if outside."""
+    """Feature maps of one shape. After the voxels come zeros, which filters read beyond the edges."""
 
     shape: tuple[int, ...]
-    start: int
-    stop: int
-    voxels: np.ndarray  # the flat place of each voxel, in C order
-    parents: np.ndarray  # the same voxels' places in the layout of half the size
-    interior: np.ndarray  # 1 at a voxel, 0 on the padding
+    voxels: np.ndarray  # 0, 1, ... for each
+    length: int  # with the zeros
+    tiling: convolution.Tiling
 
-    @property
-    def halved(self) -> Layout:
-        return layout_of(tuple((size + 1) // 2 for size in self.shape))
+    def _empty(self, channels: int) -> np.ndarray:
+        return _aligned(round_up(channels) // LANES, self.length, LANES)
 
     def zeros(self, channels: int) -> np.ndarray:
-        return np.zeros((round_up(channels) // LANES, len(self.interior), LANES), np.float32)
-
-    def _volume_view(self, features: np.ndarray) -> np.ndarray:
-        depth, height, width = self.shape
-        body = features[:, self.start : self.start + depth * (height + 1) * (width + 1)]
-        return body.reshape(len(features), depth, height + 1, width + 1, LANES)[:, :, :height, :width]
+        features = self._empty(channels)
+        features.fill(0)
+        return features
 
     def pack(self, channels: np.ndarray) -> np.ndarray:
-        """A feature map from (channels, depth, height, width)."""
+        """A feature map from (channels, X, Y, Z)."""
         features = self.zeros(len(channels))
-        interleave(np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1), self.voxels, features)
+        convolution.interleave(np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1), features, False)
         return features
 
-    def unpack(self, features: np.ndarray, channels: int) -> np.ndarray:
-        view = self._volume_view(features)
-        return np.stack([view[index // LANES, ..., index % LANES] for index in range(channels)])
+    def unpack(self, features: np.ndarray, count: int) -> np.ndarray:
+        channels = np.empty((count, len(self.voxels)), np.float32)
+        convolution.interleave(channels, features, True)
+        return channels.reshape(count, *self.shape)
 
-    def offsets(self, taps: int, blocks: int) -> np.ndarray:
-        """Where each row of a filter of 1 or 27 taps starts to read, block by block, in a flat feature map."""
-        return _offsets(self.shape, len(self.interior), taps, blocks)
-
-    def convolve(self, features: np.ndarray, filters: np.ndarray, bias: np.ndarray, floor: float) -> np.ndarray:
-        """Apply filters from `pack_filters`, and a bias of whole blocks."""
-        out = np.empty((len(filters), *features.shape[1:]), np.float32)
-        out[:, : self.start] = out[:, self.stop :] = 0
-        offsets = self.offsets(filters.shape[1] // len(features), len(features))
-        common = features, offsets, filters, bias.reshape(-1, LANES), np.float32(floor), self.interior
-        parallel_ranges(
-            lambda a, b: convolve(*common, self.start + a, self.start + b, out), self.stop - self.start, CHUNK_VOXELS
-        )
+    def convolve(self, features: np.ndarray, filters: Filters, rectify: bool) -> np.ndarray:
+        """Each voxel's sums are the same however the work is cut, so the cut may follow the number of threads."""
+        out, voxels = self._empty(len(filters.bias)), len(self.voxels)
+        shared = current_budget() > 1 and voxels * len(out) * len(features) > FEWEST_SHARED_VOXELS
+        chunks = CHUNKS_A_THREAD * current_budget() if shared else 1
+        if filters.taps == 1:
+            mixing = features, filters.values, filters.bias, rectify
+            parallel_ranges(
+                lambda a, b: convolution.mix(*mixing, a, b, out), voxels, round_up(-(-voxels // chunks), TILE)
+            )
+        else:
+            tiles = len(self.tiling.reads)
+            common = features, self.tiling, filters.values, filters.taps // 9, filters.bias, rectify
+            size = round_up(-(-tiles // chunks), self.tiling.group)
+            parallel_ranges(lambda a, b: convolution.convolve(*common, a, b, out), tiles, size)
+        out[:, voxels:] = 0
         return out
 
-    def pool(self, features: np.ndarray, factor: float) -> np.ndarray:
-        """Sums over 2 × 2 × 2 voxels, times `factor`, on the halved layout."""
-        coarse = self.halved.zeros(len(features) * LANES)
-        add_rows(features, self.voxels, np.float32(factor), self.parents, coarse)
+    def weight_gradient(self, features: np.ndarray, gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """The gradient by weights of this shape, given a layer's input and the gradient by its output."""
+        taps, inputs, outputs = shape
+        across, channels = min(taps, 9), min(round_up(inputs, EVEN_TILE), LANES)
+        blocked = np.zeros((across, len(gradient), len(features), taps // across, channels, LANES), np.float32)
+        flat = blocked.reshape(across, -1)
+        if taps == 1:
+            convolution.mix_gradient(features, gradient, channels, flat)
+        else:
+            points = _aligned(POINTS, flat.shape[1] + LANES)
+            points.fill(0)
+            convolution.filter_gradient(features, self.tiling, gradient, taps // 9, channels, points)
+            convolution.transform_filters(flat, points, True)
+        return blocked.transpose(0, 3, 2, 4, 1, 5).reshape(taps, -1, len(gradient) * LANES)[:, :inputs, :outputs]
+
+    def pooled(self, along: int) -> Layout:
+        """The layout of half the size in X and Y, and of 1 / `along` the size in Z."""
+        return _pooling(self.shape, along)[0]
+
+    def pool(self, features: np.ndarray, along: int, factor: float) -> np.ndarray:
+        """Sums over 2 × 2 × `along` voxels, times `factor`."""
+        layout, parents = _pooling(self.shape, along)
+        coarse = layout.zeros(len(features) * LANES)
+        convolution.add_rows(features, self.voxels, np.float32(factor), parents, coarse)
         return coarse
 
-    def add_upsampled(self, coarse: np.ndarray, factor: float, features: np.ndarray) -> np.ndarray:
-        """Add a map on the halved layout, times `factor`, to `features` in place."""
-        add_rows(coarse, self.parents, np.float32(factor), self.voxels, features)
+    def add_upsampled(self, coarse: np.ndarray, along: int, factor: float, features: np.ndarray) -> np.ndarray:
+        """Add a pooled map, times `factor`, to `features` in place."""
+        convolution.add_rows(coarse, _pooling(self.shape, along)[1], np.float32(factor), self.voxels, features)
         return features
 
 
-def _places(shape: tuple[int, ...], indices: list[np.ndarray]) -> tuple[int, np.ndarray, np.ndarray]:
-    """The padding at each end, the strides, and the flat places of a lattice of indices."""
-    strides = np.array([(shape[1] + 1) * (shape[2] + 1), shape[2] + 1, 1])
-    start = round_up(int(strides.sum()))
-    planes, rows, columns = np.ix_(*indices)
-    return start, strides, (start + planes * strides[0] + rows * strides[1] + columns).astype(np.uint32).ravel()
+@lru_cache(maxsize=16)
+def _pooling(shape: tuple[int, ...], along: int) -> tuple[Layout, np.ndarray]:
+    factors = 2, 2, along
+    coarse = tuple(-(-size // factor) for size, factor in zip(shape, factors, strict=True))
+    x, y, z = np.ix_(*(np.arange(size, dtype=np.uint32) // f for size, f in zip(shape, factors, strict=True)))
+    return layout_of(coarse), ((x * coarse[1] + y) * coarse[2] + z).ravel()
 
 
-@lru_cache(maxsize=24)
+@lru_cache(maxsize=16)
 def layout_of(shape: tuple[int, ...]) -> Layout:
-    indices = [np.arange(size) for size in shape]
-    start, strides, voxels = _places(shape, indices)
-    *_, parents = _places(tuple((size + 1) // 2 for size in shape), [index // 2 for index in indices])
-    stop = start + round_up(shape[0] * int(strides[0]))
-    interior = np.zeros(stop + start, np.float32)
-    interior[voxels] = 1
-    return Layout(shape, start, stop, voxels, parents, interior)
-
-
-@lru_cache(maxsize=128)
-def _offsets(shape: tuple[int, ...], length: int, taps: int, blocks: int) -> np.ndarray:
-    near = neighbour_offsets(tuple(size + 1 for size in shape))[::3] if taps > 1 else np.zeros(1, np.int64)
-    return ((np.arange(blocks)[:, None] * length + near) * LANES).ravel()
-
-
-def pack_filters(weights: np.ndarray) -> np.ndarray:
-    """Order weights (taps, inputs, outputs) as the kernel reads them. Inputs are under one block, or whole blocks."""
-    taps, inputs, outputs = weights.shape
-    run = min(inputs, LANES)
-    padded, whole = weights, (taps, round_up(inputs) if inputs > LANES else inputs, round_up(outputs))
-    if weights.shape != whole:
-        padded = np.zeros(whole, np.float32)
-        padded[:, :inputs, :outputs] = weights
-    blocked = padded.reshape(taps, -1, run, padded.shape[2] // LANES, LANES).transpose(3, 1, 0, 2, 4)
-    return np.ascontiguousarray(blocked, np.float32).reshape(len(blocked), -1, run, LANES)
-
-
-def unpack_filters(filters: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The inverse of `pack_filters`, for weights of this shape."""
-    taps, inputs, outputs = shape
-    blocked = filters.reshape(len(filters), -1, taps, filters.shape[2], LANES).transpose(2, 1, 3, 0, 4)
-    return blocked.reshape(taps, -1, len(filters) * LANES)[:, :inputs, :outputs]
+    width, height, depth = shape
+    zeros = width * height  # the column after the last; the next is the spare one
+    columns = np.full((round_up(width, SIDE) + 2, round_up(height, SIDE) + 2), zeros)
+    columns[1 : width + 1, 1 : height + 1] = np.arange(zeros).reshape(width, height)
+    windows = np.lib.stride_tricks.sliding_window_view(columns, (SIDE + 2, SIDE + 2))[::SIDE, ::SIDE]
+    reads, owns = windows.reshape(-1, POINTS), windows[..., 1:-1, 1:-1].reshape(-1, SIDE * SIDE)
+    reads, owns, writes = (table * (depth * LANES) for table in (reads, owns, owns + (owns == zeros)))
+    least = min(-(-GROUP_VOXELS // depth), len(reads))
+    group = min(range(least, 2 * least), key=lambda size: round_up(size * depth, TILE) * -(-len(reads) // size))
+    length = round_up((zeros + 2) * depth + TILE)
+    return Layout(
+        shape, np.arange(zeros * depth, dtype=np.uint32), length, convolution.Tiling(reads, owns, writes, depth, group)
+    )

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
-from fastseg.core.logistic import logistic
 from fastseg.core.progress import track
 from fastseg.core.threads import parallel_map
-from fastseg.kernels.convolution import filter_gradient, rectify_gradient
+from fastseg.kernels.convolution import rectify_gradient
 from fastseg.kernels.simd import LANES
-from fastseg.network.feature_maps import pack_filters, unpack_filters
-from fastseg.network.unet import POOL_MEAN, Layer, Network, Tape, layer_shapes
+from fastseg.network.design import design_for
+from fastseg.network.losses import Example, Loss, cross_entropy
+from fastseg.network.unet import Layer, Network, Tape
 
 BATCH = 2  # fixed, so that the result does not depend on the thread count
 MOMENTUM = 0.9
@@ -23,45 +23,36 @@ WARM_UP_STEPS = 20
 ADAM_RATE_SHARE = 0.15
 
 
-class Example(NamedTuple):
-    channels: np.ndarray  # (inputs, depth, height, width)
-    targets: np.ndarray  # (outputs, depth, height, width), from 0 to 1
-    weights: np.ndarray  # broadcasts to the targets: how much each counts
-
-
-def gradients(network: Network, example: Example) -> list[Layer]:
-    """The gradient of the weighted cross-entropy, averaged over the voxels, by each layer's weights and bias."""
+def gradients(network: Network, example: Example, loss: Loss = cross_entropy) -> list[Layer]:
+    """The gradient of the loss by each layer's weights and bias."""
     tape: Tape = []
-    logits = network.logits(example.channels, tape)
-    errors = (logistic(logits) - example.targets) * example.weights / logits[0].size
+    errors = loss(network.logits(example.channels, tape), example)
     found: list[Layer] = []
 
     def step_back(gradient: np.ndarray) -> np.ndarray:
         layout, features, out = tape.pop()
         layer = network.layers[len(tape)]
-        taps, inputs, outputs = layer.weights.shape
-        bias = rectify_gradient(gradient, out, np.float32(network.floor(layer))).reshape(-1, LANES, LANES).sum(axis=1)
-        offsets = layout.offsets(taps, len(features))
-        filters = filter_gradient(features, offsets, gradient, min(inputs, LANES), layout.start, layout.stop)
-        found.append(Layer(unpack_filters(filters, layer.weights.shape), bias.ravel()[:outputs]))
-        if not tape:
-            return gradient
-        transposed = pack_filters(layer.weights[::-1].transpose(0, 2, 1))
-        return layout.convolve(gradient, transposed, np.zeros(inputs, np.float32), -np.inf)
+        floor = np.float32(0 if found else -np.inf)
+        bias = rectify_gradient(gradient, out, floor).reshape(-1, LANES, LANES).sum(axis=1).ravel()
+        found.append(Layer(layout.weight_gradient(features, gradient, layer.weights.shape), bias[: len(layer.bias)]))
+        return layout.convolve(gradient, layer.transposed, False) if tape else gradient
 
-    def level_back(gradient: np.ndarray, below: int) -> np.ndarray:
+    def level_back(gradient: np.ndarray, pooling: tuple[int, ...]) -> np.ndarray:
         layout = tape[-1][0]
         gradient = step_back(gradient)
-        if below:
-            layout.add_upsampled(level_back(layout.pool(gradient, 1), below - 1), POOL_MEAN, gradient)
+        if pooling:
+            along = pooling[0]
+            layout.add_upsampled(
+                level_back(layout.pool(gradient, along, 1), pooling[1:]), along, 0.25 / along, gradient
+            )
         return step_back(step_back(gradient))
 
-    level_back(step_back(tape[-1][0].pack(errors)), network.levels - 1)
+    level_back(step_back(tape[-1][0].pack(errors)), network.pooling)
     return found[::-1]
 
 
 class _Parameter:
-    """One array under training. Filters of 27 taps take orthogonalised steps; the rest take Adam's."""
+    """One array under training. Filters of several taps take orthogonalised steps; the rest take Adam's."""
 
     def __init__(self, value: np.ndarray) -> None:
         self.value = value.astype(np.float32)
@@ -71,26 +62,46 @@ class _Parameter:
     def update(self, gradient: np.ndarray, rate: float, decay: float, step: int) -> None:
         self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
         if self.value.ndim == 3 and len(self.value) > 1:
-            ahead = (MOMENTUM * self.momentum + (1 - MOMENTUM) * gradient).reshape(-1, gradient.shape[-1])
+            ahead = (MOMENTUM / (1 - MOMENTUM) * self.momentum + gradient).reshape(-1, gradient.shape[-1])
             values, vectors = np.linalg.eigh((ahead.T @ ahead).astype(np.float64))
             whitening = (vectors / np.sqrt(np.abs(values) + 1e-4 * values.mean() + 1e-30)) @ vectors.T
-            direction = (ahead @ whitening.astype(np.float32)).reshape(gradient.shape)
-            self.value = self.value * (1 - rate * decay) - rate * direction
+            moved = (ahead @ (-rate * whitening).astype(np.float32)).reshape(gradient.shape)
+            moved += self.value * (1 - rate * decay)
+            self.value = moved
         else:
             self.square += (1 - SQUARE_MEMORY) * (gradient**2 - self.square)
             size = np.sqrt(self.square / (1 - SQUARE_MEMORY ** (step + 1))) + 1e-12
             self.value = self.value - rate * ADAM_RATE_SHARE * self.momentum / size
 
 
-def _random_network(example: Example, widths: Sequence[int], light: bool, rng: np.random.Generator) -> Network:
-    shapes = layer_shapes(len(example.channels), widths, len(example.targets), light)
-    variances = [2.0] * (len(shapes) - 1) + [0.1]
-    return Network(
-        tuple(
-            Layer(rng.normal(0, np.sqrt(variance / (shape[0] * shape[1])), shape), np.zeros(shape[2]))
-            for shape, variance in zip(shapes, variances, strict=True)
-        )
-    )
+class Trainer:
+    """A network under training. Its rate falls linearly to zero over `steps`, and `decay` pulls filters to zero."""
+
+    def __init__(self, network: Network, *, steps: int, seed: int, rate: float, decay: float, loss: Loss) -> None:
+        self.steps, self.done = steps, 0
+        self._seed, self._rate, self._decay, self._loss = seed, rate, decay, loss
+        self._parameters = [(_Parameter(layer.weights), _Parameter(layer.bias)) for layer in network.layers]
+        self.network = Network(tuple(Layer(w.value, b.value) for w, b in self._parameters), network.pooling)
+
+    def run(self, draw: Callable[[np.random.Generator], Example], until: int) -> Iterator[Network]:
+        """Learn up to step `until` from examples that `draw` makes, on any thread; give the network after each."""
+        for _ in track(range(self.done, until), "Training the network"):
+            batch = parallel_map(partial(self._learn, draw), range(BATCH))
+            layers = parallel_map(partial(self._update, batch), range(len(self._parameters)))
+            self.network, self.done = Network(tuple(layers), self.network.pooling), self.done + 1
+            yield self.network
+
+    def _learn(self, draw: Callable[[np.random.Generator], Example], item: int) -> list[Layer]:
+        return gradients(self.network, draw(np.random.default_rng([self._seed, self.done, item])), self._loss)
+
+    def _update(self, batch: list[list[Layer]], index: int) -> Layer:
+        rate = self._rate * min((self.done + 1) / WARM_UP_STEPS, 1 - self.done / self.steps)
+        weights, bias = self._parameters[index]
+        weights.update(reduce(np.add, [layers[index].weights for layers in batch]), rate, self._decay, self.done)
+        bias.update(reduce(np.add, [layers[index].bias for layers in batch]), rate, self._decay, self.done)
+        layer = Layer(weights.value, bias.value)
+        layer.filters, index and layer.transposed  # noqa: B018 (packed once here, not by each example's thread)
+        return layer
 
 
 def train_network(
@@ -99,33 +110,19 @@ def train_network(
     steps: int,
     seed: int,
     widths: Sequence[int] = (16, 32, 64),
+    thickness: float = 1.0,
     light: bool = False,
     rate: float = 0.03,
     decay: float = 0.03,
+    loss: Loss = cross_entropy,
     initial: Network | None = None,
 ) -> Network:
-    """Learn from examples that `draw` makes, on any thread, from the generator that it is given.
-
-    `widths` are the channels at each level, in multiples of 16. The rate falls linearly to zero, and `decay` pulls
-    the filters towards zero. Training goes on from `initial` if that is given.
-    """
-    rng = np.random.default_rng(seed)
-    initial = initial or _random_network(draw(rng), widths, light, rng)
-    parameters = [(_Parameter(layer.weights), _Parameter(layer.bias)) for layer in initial.layers]
-
-    def current() -> Network:
-        return Network(tuple(Layer(weights.value, bias.value) for weights, bias in parameters))
-
-    def learn(network: Network, step: int, item: int) -> list[Layer]:
-        return gradients(network, draw(np.random.default_rng([seed, step, item])))
-
-    def update(batch: list[list[Layer]], step: int, index: int) -> None:
-        now = rate * min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
-        weights, bias = parameters[index]
-        weights.update(np.sum([layers[index].weights for layers in batch], axis=0), now, decay, step)
-        bias.update(np.sum([layers[index].bias for layers in batch], axis=0), now, decay, step)
-
-    for step in track(range(steps), "Training the network"):
-        batch = parallel_map(partial(learn, current(), step), range(BATCH))
-        parallel_map(partial(update, batch, step), range(len(parameters)))
-    return current()
+    """A whole training in one call: of a new network of `design_for`, or going on from `initial`."""
+    if initial is None:
+        rng = np.random.default_rng(seed)
+        example = draw(rng)
+        design = design_for(widths, thickness, light=light)
+        initial = design.random_network(len(example.channels), len(example.targets), rng)
+    trainer = Trainer(initial, steps=steps, seed=seed, rate=rate, decay=decay, loss=loss)
+    deque(trainer.run(draw, steps), maxlen=0)
+    return trainer.network

@@ -1,4 +1,4 @@
-"""The learned classifier that both methods use: a very small 3D U-Net, stored as plain arrays."""
+"""The learned classifier that both methods use: a very small U-Net, stored as plain arrays."""
 
 from __future__ import annotations
 
@@ -9,29 +9,30 @@ from functools import cached_property
 import numpy as np
 
 from fastseg.core.checks import require, require_array
+from fastseg.core.storage import HalfArray
 from fastseg.kernels.simd import LANES
-from fastseg.network.feature_maps import Layout, layout_of, pack_filters, round_up
+from fastseg.network.feature_maps import Filters, Layout, layout_of, pack_filters
 
-POOL_MEAN = 1 / 8
-MOST_LEVELS = 5
+MOST_LEVELS = 6
 WIDEST = 256
+TAPS = (1, 9, 27)  # a voxel, 3 × 3 × 1, and 3 × 3 × 3
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A convolution of 27 taps or of 1, and a rectifier unless it is the last."""
+    """A convolution, and a rectifier unless it is the last."""
 
-    weights: np.ndarray  # (taps, inputs, outputs)
+    weights: HalfArray  # (taps, inputs, outputs)
     bias: np.ndarray
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, np.ndarray]:
-        bias = np.zeros(round_up(len(self.bias)), np.float32)
-        bias[: len(self.bias)] = self.bias
-        return pack_filters(self.weights), bias
+    def filters(self) -> Filters:
+        return pack_filters(self.weights, self.bias)
 
-    def apply(self, layout: Layout, features: np.ndarray, floor: float) -> np.ndarray:
-        return layout.convolve(features, *self._packed, floor)
+    @cached_property
+    def transposed(self) -> Filters:
+        """The filters that carry a gradient from the layer's output back to its input."""
+        return pack_filters(self.weights[::-1].transpose(0, 2, 1), np.zeros(0))
 
     def check(self) -> None:
         require_array(self.weights, (None, None, None), np.float32, "network weights")
@@ -42,15 +43,10 @@ Tape = list[tuple[Layout, np.ndarray, np.ndarray]]
 """Each layer's layout, input and output, kept for training."""
 
 
-def layer_shapes(inputs: int, widths: Sequence[int], outputs: int, light: bool) -> list[tuple[int, int, int]]:
-    """Two layers a level on the way down, one a level on the way up, and the last.
-
-    If `light`, the second layer has 1 tap, which saves a quarter of the work.
-    """
-    down = [width for width in widths for _ in range(2)]
-    channels = [inputs, *down, *widths[-2::-1], widths[0]]
-    body = [(1 if light and i == 1 else 27, channels[i], channels[i + 1]) for i in range(len(channels) - 1)]
-    return [*body, (1, widths[0], outputs)]
+def layer_channels(inputs: int, widths: Sequence[int], outputs: int) -> list[tuple[int, int]]:
+    """What goes into and comes out of each layer: two a level on the way down, one on the way up, and the last."""
+    channels = [inputs, *(width for width in widths for _ in range(2)), *widths[-2::-1], widths[0], outputs]
+    return [(channels[i], channels[i + 1]) for i in range(len(channels) - 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +54,7 @@ class Network:
     """Maps channels to one logit for each output at every voxel. Beyond the edges it sees zeros."""
 
     layers: tuple[Layer, ...]
-
-    @property
-    def levels(self) -> int:
-        return len(self.layers) // 3
+    pooling: tuple[int, ...]  # from each level to the next: 2 if it pools along Z as it does along X and Y, else 1
 
     @property
     def inputs(self) -> int:
@@ -71,35 +64,36 @@ class Network:
     def outputs(self) -> int:
         return len(self.layers[-1].bias)
 
-    def floor(self, layer: Layer) -> float:
-        return -np.inf if layer is self.layers[-1] else 0.0
-
     def logits(self, channels: np.ndarray, tape: Tape | None = None) -> np.ndarray:
-        """From (inputs, depth, height, width) to (outputs, depth, height, width), for any size."""
+        """From (inputs, X, Y, Z) to (outputs, X, Y, Z), for any size. X and Y are quickest in multiples of 4."""
         require(len(channels) == self.inputs, "the network's inputs")
         layers = iter(self.layers)
 
         def step(layout: Layout, features: np.ndarray) -> np.ndarray:
             layer = next(layers)
-            out = layer.apply(layout, features, self.floor(layer))
+            out = layout.convolve(features, layer.filters, layer is not self.layers[-1])
             if tape is not None:
                 tape.append((layout, features, out))
             return out
 
-        def level(layout: Layout, features: np.ndarray, below: int) -> np.ndarray:
+        def level(layout: Layout, features: np.ndarray, pooling: tuple[int, ...]) -> np.ndarray:
             features = step(layout, step(layout, features))
-            if below:
-                coarse = level(layout.halved, layout.pool(features, POOL_MEAN), below - 1)
-                features = layout.add_upsampled(coarse, 1, features if tape is None else features.copy())
+            if pooling:
+                along = pooling[0]
+                coarse = level(layout.pooled(along), layout.pool(features, along, 0.25 / along), pooling[1:])
+                features = layout.add_upsampled(coarse, along, 1, features if tape is None else features.copy())
             return step(layout, features)
 
         top = layout_of(channels.shape[1:])
-        return top.unpack(step(top, level(top, top.pack(channels), self.levels - 1)), self.outputs)
+        return top.unpack(step(top, level(top, top.pack(channels), self.pooling)), self.outputs)
 
     def check(self) -> None:
-        require(1 <= self.levels <= MOST_LEVELS, "the network's depth")
-        widths = [len(layer.bias) for layer in self.layers[: 2 * self.levels : 2]]
+        levels = len(self.pooling) + 1
+        require(levels <= MOST_LEVELS and len(self.layers) == 3 * levels + 1, "the network's depth")
+        require(set(self.pooling) <= {1, 2}, "the network's pooling")
+        widths = [len(layer.bias) for layer in self.layers[: 2 * levels : 2]]
         require(all(0 < width <= WIDEST and width % LANES == 0 for width in widths), "the network's widths")
         require(0 < self.inputs <= WIDEST and 0 < self.outputs <= WIDEST, "the network's ends")
-        shapes = [layer.weights.shape for layer in self.layers]
-        require(shapes == layer_shapes(self.inputs, widths, self.outputs, shapes[1][0] == 1), "the network's layers")
+        channels = [layer.weights.shape[1:] for layer in self.layers]
+        require(channels == layer_channels(self.inputs, widths, self.outputs), "the network's layers")
+        require(all(len(layer.weights) in TAPS for layer in self.layers), "the network's filters")

@@ -160,7 +160,7 @@ def _levelled(network: Network, examples: Sequence[_Prepared], tone: Tone) -> Ne
     # Unseen scans are less certain than these, and the best threshold falls with the Dice that can be had.
     shifts = LEVELS[(dice - 0.003 * (LEVELS - 0.3) ** 2).argmax(axis=1)]
     *body, last = network.layers
-    return Network((*body, Layer(last.weights, last.bias + shifts)))
+    return Network((*body, Layer(last.weights, last.bias + shifts)), network.pooling)
 
 
 def train_correctors(

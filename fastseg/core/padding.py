@@ -1,0 +1,46 @@
+"""Telling what was scanned from the padding round it, and which structures the edge of a scan cuts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastseg.core.segmentation import Segment
+from fastseg.core.volume import Box, Grid, Volume
+
+SLAB_SAMPLES = 32  # along each side of a slab
+EMPTY = 0.04  # of the scan's range of values
+ABRUPT = 0.3  # of the fullest slab: a body that ends by itself tapers to less than this
+CUT_FACE = 0.1  # of a structure's largest section: a smaller face at the edge is its own tip
+
+
+def scanned_box(image: Volume) -> Box:
+    """The image less any slabs of padding: empty ones, at whose side the body ends abruptly."""
+    box = []
+    for axis, size in enumerate(image.shape):
+        slabs = np.moveaxis(image.array, axis, 0)
+        slabs = slabs[:, :: -(-slabs.shape[1] // SLAB_SAMPLES), :: -(-slabs.shape[2] // SLAB_SAMPLES)]
+        values = np.ascontiguousarray(slabs, np.float32).reshape(size, -1)
+        low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        tolerance = EMPTY * (np.fmax.reduce(high) - np.fmin.reduce(low))
+        used = np.flatnonzero(high - low > tolerance)
+        start, stop = 0, size
+        if len(used) and used[-1] - used[0] + 1 < size:
+            areas = (values > low[:, None] + tolerance).sum(axis=1)
+            start = int(used[0]) if areas[used[0]] > ABRUPT * areas.max() else 0
+            stop = int(used[-1]) + 1 if areas[used[-1]] > ABRUPT * areas.max() else size
+        box.append(slice(start, stop))
+    return tuple(box)
+
+
+def cut_sides(segment: Segment, scanned: Box, grid: Grid) -> np.ndarray:
+    """Where the edge of what was scanned cuts a mask: (3, 2) truths for left, right; back, front; feet, head."""
+    sides = np.zeros((3, 2), bool)
+    for axis, (own, whole) in enumerate(zip(segment.box, scanned, strict=True)):
+        if not segment.inside.size or whole.start < own.start <= own.stop < whole.stop:
+            continue
+        areas = segment.inside.sum(axis=tuple(other for other in range(3) if other != axis))
+        faces = [areas[at - own.start] if own.start <= at < own.stop else 0 for at in (whole.start, whole.stop - 1)]
+        direction = grid.affine[:3, axis]
+        nearest = int(np.abs(direction).argmax())
+        sides[nearest] |= (np.array(faces) > CUT_FACE * areas.max())[:: 1 if direction[nearest] > 0 else -1]
+    return sides
