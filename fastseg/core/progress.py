@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
+from fastseg.core.arguments import check_type
 from fastseg.core.threads import current_budget, parallel_map
 
 Item = TypeVar("Item")
@@ -41,6 +42,8 @@ _reporter: ContextVar[Reporter] = ContextVar("fastseg_progress", default=False)
 @contextmanager
 def showing(reporter: Reporter) -> Iterator[None]:
     """Send the progress of the block to `reporter`."""
+    if not callable(reporter):
+        check_type(reporter, bool | None, "progress", "True, False or a function")
     token = _reporter.set(reporter)
     try:
         yield

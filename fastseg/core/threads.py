@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from fastseg.core.errors import InputError
+from fastseg.core.arguments import check_whole
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -52,8 +52,7 @@ def budget(threads: int | None = None) -> Iterator[None]:
     BLAS runs on one thread until the last caller leaves: its own threads would multiply ours, and would make sums
     depend on their number.
     """
-    if threads is not None and threads < 1:
-        raise InputError(f"the number of threads must be at least 1, not {threads}")
+    check_whole(threads, "threads")
     token = _budget.set(threads or _budget.get())
     with _shared.lock:
         if not _shared.callers:
