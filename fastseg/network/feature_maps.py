@@ -32,7 +32,7 @@ def _aligned(*shape: int) -> np.ndarray:
     """An empty float32 array in which no vector straddles two cache lines."""
     size = math.prod(shape)
     room = np.empty(size + LANES, np.float32)
-    first = -ctypes.addressof(ctypes.c_char.from_buffer(room)) // room.itemsize % LANES
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) // room.itemsize % LANES
     return room[first : first + size].reshape(shape)
 
 
