@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -406,7 +406,7 @@ def _as_start(start: ImageLike | PointsLike, image: Volume) -> Volume | np.ndarr
         if len(clicks := checked_points(start, image.grid, "start")) < 2:
             raise InputError(f"a start needs at least two points, one at each end of the tube; this has {len(clicks)}")
         return clicks
-    if (mask := io.as_volume(start)).others:
+    if (mask := io.as_volume(cast(ImageLike, start))).others:
         raise InputError("a start must be one 3D mask, which serves every frame")
     return mask
 

@@ -23,6 +23,7 @@ COMMANDS = (
     "evaluate",
     "crossval",
     "measure",
+    "merge",
     "info",
     "warmup",
 )

@@ -2,28 +2,111 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
 
+from fastseg.core.volume import Box, shared_box
+
 _MARGIN = 0.1  # of a voxel, kept between a contour and any centre, so that every reader fills it alike
-_ROUNDS = 30
+_ROUNDS = 30  # of smoothing; enough to take the staircase off a disc of radius 20
 _FEWEST_TO_SMOOTH = 12  # smoothing would only shrink the outline of a few voxels
+_CHANNEL_OFFSET = _MARGIN / 2  # a keyhole's channel runs beside a row of centres, never through it
+# Whether one contour is a hole in another is judged on a lattice over it. Judgements, not tuned on data.
+_LATTICE = 48
+_NESTED = 0.98  # of its area; rounding lets a hole that touches the outline poke through it
+_SMALLER = 0.999  # a contour of the same area is a copy, not a hole
 
 
 def fill(polygons: list[np.ndarray], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Even-odd fill of (n, 2) polygons in voxel coordinates: the mask over their box, and the box's first index."""
-    starts = np.concatenate(polygons)
-    ends = np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons])
-    low, high = (np.clip(np.ceil(end), 0, shape).astype(int) for end in (starts.min(axis=0), starts.max(axis=0)))
+    low, high = _box(polygons, shape)
+    return _even_odd(polygons, low, high), low
+
+
+def fill_nested(polygons: list[np.ndarray], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Like `fill`, but only a polygon that lies within another is a hole in it. Others that overlap are joined."""
+    (low, high), ordered = _box(polygons, shape), sorted(polygons, key=lambda polygon: -abs(_signed_area(polygon)))
+    holders = _holders(ordered) if len(ordered) > 1 else [[]]
+    whole = np.zeros(high - low, bool)
+    holes: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    for index in reversed(range(len(ordered))):
+        mask, corner = fill([ordered[index]], shape)
+        for hole, at in holes[index]:
+            here, there = shared_box(_slices(corner, mask), _slices(at, hole))
+            mask[here] &= ~hole[there]
+        for holder in holders[index]:
+            holes[holder].append((mask, corner))
+        if not holders[index]:
+            whole[_slices(corner - low, mask)] |= mask
+    return whole, low
+
+
+def fill_stack(contours: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The pixels that each of `contours` (slices, n, 2) winds round anticlockwise, as (*shape, slices).
+
+    A loop where a fitted contour crosses itself runs clockwise, and so stays outside.
+    """
+    starts, ends = contours.reshape(-1, 2), np.roll(contours, -1, axis=1).reshape(-1, 2)
+    planes = np.repeat(np.arange(len(contours)), contours.shape[1])
+    return _winding_numbers(starts, ends, planes, (*shape, len(contours))) > 0
+
+
+def _winding_numbers(starts: np.ndarray, ends: np.ndarray, planes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """How often the edges (n, 2) on each plane go round each voxel centre, modulo 256."""
     # Each edge crosses the rows in a half-open range, so a vertex on a row counts once and a keyhole cancels itself.
-    first, last = np.clip(np.ceil(np.sort([starts[:, 1], ends[:, 1]], axis=0)), low[1], high[1]).astype(int)
+    first, last = np.clip(np.ceil(np.sort([starts[:, 1], ends[:, 1]], axis=0)), 0, shape[1]).astype(int)
     counts = last - first
     edge = np.repeat(np.arange(len(starts)), counts)
     row = first[edge] + np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
     start, run = starts[edge], (ends - starts)[edge]
     crossing = np.round(start[:, 0] + (row - start[:, 1]) * run[:, 0] / run[:, 1], 9)
-    toggles = np.zeros(high - low + (1, 0), bool)
-    np.logical_xor.at(toggles, (np.clip(np.ceil(crossing), low[0], high[0]).astype(int) - low[0], row - low[1]), True)
-    return np.logical_xor.accumulate(toggles, axis=0)[:-1], low
+    turns = np.zeros((shape[0] + 1, *shape[1:]), np.int8)
+    column = np.clip(np.ceil(crossing), 0, shape[0]).astype(int)
+    np.add.at(turns.ravel(), (column * shape[1] + row) * shape[2] + planes[edge], -np.sign(run[:, 1]).astype(np.int8))
+    return np.cumsum(turns[:-1], axis=0, dtype=np.int8)
+
+
+def _even_odd(polygons: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    starts, ends = np.concatenate(polygons) - low, np.concatenate(list(map(_following, polygons))) - low
+    return (_winding_numbers(starts, ends, np.zeros(len(starts), int), (*high - low, 1))[..., 0] & 1).view(bool)
+
+
+def _following(polygon: np.ndarray) -> np.ndarray:
+    return np.concatenate([polygon[1:], polygon[:1]])
+
+
+def _box(polygons: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    points = np.concatenate(polygons)
+    return np.clip(np.ceil([points.min(axis=0), points.max(axis=0)]), 0, shape).astype(int)
+
+
+def _slices(corner: np.ndarray, mask: np.ndarray) -> Box:
+    return tuple(map(slice, corner.tolist(), (corner + mask.shape).tolist()))
+
+
+def _signed_area(polygon: np.ndarray) -> float:
+    following = _following(polygon)
+    return float(polygon[:, 0] @ following[:, 1] - polygon[:, 1] @ following[:, 0]) / 2
+
+
+def _holders(polygons: list[np.ndarray]) -> list[list[int]]:
+    """For each polygon, from largest to smallest, those that it lies directly within."""
+    areas = np.abs(list(map(_signed_area, polygons)))
+    lows, highs = (np.array([end(polygon, axis=0) for polygon in polygons]) for end in (np.min, np.max))
+    within: list[list[int]] = []
+    for polygon, area, low, high in zip(polygons, areas, lows, highs, strict=True):
+        slack = (high - low) / 10
+        larger = (_SMALLER * areas > area) & (lows <= low + slack).all(axis=1) & (highs >= high - slack).all(axis=1)
+        within.append([index for index in np.flatnonzero(larger).tolist() if _is_within(polygon, polygons[index])])
+    return [[index for index in own if not any(index in within[other] for other in own)] for own in within]
+
+
+def _is_within(inner: np.ndarray, outer: np.ndarray) -> bool:
+    low, step = inner.min(axis=0), np.maximum(np.ptp(inner, axis=0), 1e-6) / _LATTICE
+    box = np.zeros(2, int), np.full(2, _LATTICE)
+    mine, theirs = (_even_odd([(polygon - low) / step - 0.5], *box) for polygon in (inner, outer))
+    return bool(np.count_nonzero(mine & theirs) >= _NESTED * np.count_nonzero(mine))
 
 
 def trace(mask: np.ndarray) -> list[np.ndarray]:
@@ -31,6 +114,34 @@ def trace(mask: np.ndarray) -> list[np.ndarray]:
     from skimage.measure import find_contours
 
     return [_smoothed(contour[:-1] - 1) for contour in find_contours(np.pad(mask, 1), 0.5)]
+
+
+def with_keyholes(polygons: list[np.ndarray]) -> list[np.ndarray]:
+    """The polygons of `trace`, with each hole joined to its outline by a channel of no width. The fill is the same."""
+    areas = list(map(_signed_area, polygons))
+    outward = max(areas, key=abs, default=0.0)
+    joined = dict(enumerate(polygons))
+    for index in (index for index, area in enumerate(areas) if area * outward < 0):
+        # From the hole's first crossing of a row, the way back along the row is inside the mask up to another polygon.
+        hole = joined.pop(index)
+        row = np.ceil(polygons[index][:, 1].min()) + _CHANNEL_OFFSET
+        start, own_edge = min(_crossings(hole, row))
+        earlier = ((at, edge, key) for key, one in joined.items() for at, edge in _crossings(one, row) if at < start)
+        end, edge, key = max(earlier)
+        mouth, foot = [[end, row]], [[start, row]]
+        around = np.roll(hole, -own_edge - 1, axis=0)
+        joined[key] = np.concatenate(
+            [joined[key][: edge + 1], mouth, foot, around, foot, mouth, joined[key][edge + 1 :]]
+        )
+    return list(joined.values())
+
+
+def _crossings(polygon: np.ndarray, row: float) -> list[tuple[float, int]]:
+    """Where the polygon crosses a row, and with which edge."""
+    following = _following(polygon)
+    edges = np.flatnonzero((polygon[:, 1] > row) != (following[:, 1] > row))
+    start, run = polygon[edges], following[edges] - polygon[edges]
+    return list(zip((start[:, 0] + (row - start[:, 1]) * run[:, 0] / run[:, 1]).tolist(), edges.tolist(), strict=True))
 
 
 def _smoothed(polygon: np.ndarray) -> np.ndarray:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,7 +14,20 @@ from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.volume import SAME_GRID_VOXELS, Grid, corners, transform
 
-_COVERED = 0.9
+_COVERED = 0.9  # the share of a grid that another must cover; a judgement, not tuned on data
+
+
+@runtime_checkable
+class Placed(Protocol):
+    """A grid's source whose header places the voxels in more than one way, as NIfTI's sform and qform can."""
+
+    @property
+    def placements(self) -> tuple[Grid, ...]: ...
+
+
+def largest(grids: Sequence[Grid]) -> Grid:
+    """The grid that covers most space."""
+    return max(grids, key=lambda grid: math.prod(grid.shape) * grid.voxel_ml)
 
 
 def grid_text(grid: Grid) -> str:
@@ -61,18 +78,38 @@ def union(structure: Structure, members: Sequence[Segment]) -> Segment:
     return Segment(structure, tuple(map(slice, low, high)), inside)
 
 
+def placed_for(own: Grid, grid: Grid) -> Grid:
+    """Where labels on `own` lie in the space of `grid`.
+
+    A tool that takes the other of a header's placements saves labels in that one's space. They still belong on the
+    image's voxels.
+    """
+    pairs = list(product(_placements(own), _placements(grid)))
+    fitting = [pair for pair in pairs if same_lattice(*pair)] if len(pairs) > 1 else []
+    if not fitting:
+        return own
+    # Placements may differ by whole voxels, so the same extent is better evidence than the same lattice.
+    mine, theirs = max(fitting, key=lambda pair: sorted(own.shape) == sorted(grid.shape) and share_inside(*pair) == 1)
+    return Grid(own.shape, grid.affine @ np.linalg.inv(theirs.affine) @ mine.affine, own.source)
+
+
+def _placements(grid: Grid) -> list[Grid]:
+    stated = grid.source.placements if isinstance(grid.source, Placed) else ()
+    return [grid, *(one for one in stated[1:] if grid.matches(stated[0]) and not grid.matches(one))]
+
+
 def on_grid(labels: Segmentation, grid: Grid) -> Segmentation:
     """The labels on `grid`. One of the two must cover the other."""
-    own = labels.grid
-    if grid.matches(own):
-        return Segmentation(grid, labels.segments, labels.notes)
+    if grid.matches(labels.grid) or grid.matches(own := placed_for(labels.grid, grid)):
+        return replace(labels, grid=grid)
     # A crop has another shape. The same shape in another place means that a header was lost or changed.
     choose = min if sorted(own.shape) == sorted(grid.shape) else max
     if choose(share_inside(own, grid), share_inside(grid, own)) >= _COVERED:
         segments = tuple(resampled(segment, own, grid) for segment in labels.segments)
         if any(segment.voxels for segment in segments) or not any(segment.voxels for segment in labels.segments):
             notes = () if same_lattice(own, grid) else ("the labels were resampled from another grid",)
-            return Segmentation(grid, segments, labels.notes + notes)
+            ignored = labels.ignored and resampled(labels.ignored, own, grid)
+            return replace(labels, grid=grid, segments=segments, notes=labels.notes + notes, ignored=ignored)
     raise InputError(
         f"the labels are on another grid, which does not cover the same space: {grid_text(own)}, not {grid_text(grid)}"
     )

@@ -6,15 +6,20 @@ from fastseg.io.datasets.dataset import Dataset, dataset_from_pairs, read_datase
 from fastseg.io.datasets.dataset_json import label_names
 from fastseg.io.datasets.finding import find_images, find_labels
 from fastseg.io.describe import describe
-from fastseg.io.formats.markups import read_points
+from fastseg.io.formats.points import read_corrections, read_points
 from fastseg.io.images import as_volume, input_files, read_image
-from fastseg.io.labels import as_segmentation, read_labels, read_start
+from fastseg.io.labels import as_segmentation, read_label_frames, read_labels, read_legend, read_start
+from fastseg.io.legend import Legend
+from fastseg.io.merging import merge
+from fastseg.io.sidecar import SIDECAR, write_sidecar
 from fastseg.io.suffixes import FORMATS, case_name, output_paths
 from fastseg.io.writing import write_image, write_labels
 
 __all__ = [
     "FORMATS",
+    "SIDECAR",
     "Dataset",
+    "Legend",
     "as_segmentation",
     "as_volume",
     "atomic",
@@ -25,11 +30,15 @@ __all__ = [
     "find_labels",
     "input_files",
     "label_names",
+    "merge",
     "names",
     "output_paths",
+    "read_corrections",
     "read_dataset",
     "read_image",
+    "read_label_frames",
     "read_labels",
+    "read_legend",
     "read_points",
     "read_start",
     "tables",
@@ -37,4 +46,5 @@ __all__ = [
     "to_simpleitk",
     "write_image",
     "write_labels",
+    "write_sidecar",
 ]

@@ -6,47 +6,108 @@ from pathlib import Path
 
 import numpy as np
 
-from fastseg.core.segmentation import Segmentation
+from fastseg.core.arguments import as_path
+from fastseg.core.segmentation import Origin, Segmentation
 from fastseg.core.volume import Grid, Volume
 from fastseg.io import folders
-from fastseg.io.datasets.dataset_json import read_description
+from fastseg.io.datasets.dataset import read_dataset
 from fastseg.io.datasets.finding import images_in
-from fastseg.io.formats import markups
+from fastseg.io.formats import points
 from fastseg.io.images import read_image
-from fastseg.io.labels import is_label_map, read_labels
+from fastseg.io.labels import is_label_map, read_label_frames, read_legend
 from fastseg.io.names import listed
 from fastseg.io.source import PathLike, reading
 
 
-def describe(path: PathLike, *, series: str | int | None = None) -> str:
-    """Lines of text on a file's geometry and content, or on the series and cases in a folder."""
-    path = Path(path)
-    with reading(path):
-        return "\n".join([str(path), *(f"  {line}" for line in _lines(path, series))])
+def describe(path: PathLike, *, series: str | int | None = None, channel: int | None = None) -> str:
+    """Say what fastseg makes of a file or a folder.
+
+    Parameters
+    ----------
+    path : path
+        An image, labels, points, a folder of scans or a data set. A data set is put through training's checks.
+    series, channel : optional
+        As for `read_image`.
+
+    Returns
+    -------
+    str
+        Lines of text on the geometry and content.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or the data set could not be trained on.
+    """
+    path = as_path(path)
+    if path.is_dir() and _is_data_set(path):
+        lines = _data_set(path, channel)
+    else:
+        with reading(path):
+            lines = _lines(path, series, channel)
+    return "\n".join([str(path), *(f"  {line}" for line in lines)])
 
 
-def _lines(path: Path, series: str | int | None) -> list[str]:
-    if path.is_dir() and (lines := _data_set(path)):
+def _lines(path: Path, series: str | int | None, channel: int | None) -> list[str]:
+    if path.suffix.lower() in points.SUFFIXES:
+        found = vars(points.read_corrections(path))
+        kinds = {kind: f", {kind}" if len(found["inside"]) + len(found["outside"]) else "" for kind in found}
+        return [f"point (RAS mm{kinds[kind]}): {_numbers(point, ', ')}" for kind in found for point in found[kind]]
+    if folders.is_volume_file(path) and (not is_label_map(path) or _has_names(path)):
+        return _labels(read_label_frames(path))
+    if path.is_dir() and series is None and (lines := _patients(path, channel)):
         return lines
-    if path.suffix.lower() in markups.SUFFIXES:
-        return [f"point (RAS mm): {_numbers(point, ', ')}" for point in markups.read_points(path)]
-    if folders.is_volume_file(path) and not is_label_map(path):
-        return _labels(read_labels(path))
     if not any(map(folders.is_dicom_file, folders.walk(path))):
         if path.is_dir() and (images := images_in(path)):
             return [f"{len(images)} images: {listed(name for name, _ in images)}"]
-        return _image(read_image(path))
+        return _image(read_image(path, channel=channel))
     from fastseg.io.dicom.labels import summary
 
     lines, scans = summary(path)
-    return lines + (_image(read_image(path, series=series)) if scans == 1 or series is not None else [])
+    if path.is_file() and not scans and lines:
+        lines += _origin(read_legend(path).origin)
+    return lines + (
+        _image(read_image(path, series=series, channel=channel)) if scans == 1 or series is not None else []
+    )
 
 
-def _data_set(folder: Path) -> list[str]:
+def _has_names(path: Path) -> bool:
+    return bool(read_legend(path).names)
+
+
+def _is_data_set(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("dataset.json", "imagesTr")) or all(
+        (folder / name).is_dir() for name in ("images", "labels")
+    )
+
+
+def _patients(folder: Path, channel: int | None) -> list[str]:
+    """A folder of several patients is a data set if any of them has labels."""
+    patients = [path for path in folders.entries(folder) if path.is_dir()]
+    if not any(map(_may_be_labels, (file for patient in patients for file in folders.walk(patient)))):
+        return []
+    if any(map(_may_be_labels, folders.entries(folder))) or len(images_in(folder)) < 2:
+        return []
+    return _data_set(folder, channel)
+
+
+def _may_be_labels(file: Path) -> bool:
+    if folders.is_dicom_file(file):
+        from fastseg.io.dicom.labels import survey_files
+
+        return bool(survey_files([file])[0])
+    return folders.is_volume_file(file) and (folders.named_as_labels(file) or folders.named_as_labels(file.parent))
+
+
+def _data_set(folder: Path, channel: int | None) -> list[str]:
+    cases = read_dataset(folder, channel=channel)
     parts = [path for path in folders.entries(folder) if path.is_dir() and path.name.startswith("images")]
-    lines = [f"{part.name}: {len(images_in(part))} images" for part in parts]
-    regions = read_description(folder).regions if parts else {}
-    return lines + [f"label {structure.value}: {structure.name}" for structure in regions]
+    return [
+        *(f"{part.name}: {len(images_in(part))} images" for part in parts),
+        f"{len(cases)} cases pass training's checks: {listed(cases.names)}",
+        *(f"label {structure.value}: {structure.name}" for structure in cases.structures),
+        *(f"note: {note}" for note in cases.notes),
+    ]
 
 
 def _numbers(values: np.ndarray, between: str) -> str:
@@ -69,11 +130,27 @@ def _geometry(grid: Grid) -> list[str]:
 
 
 def _image(image: Volume) -> list[str]:
-    ends = np.array([np.fmin.reduce(image.array, axis=None), np.fmax.reduce(image.array, axis=None)])
-    values = f"values: {_numbers(ends, ' to ')} ({image.array.dtype})"
-    return [*_geometry(image.grid), values, *(f"note: {note}" for note in image.notes)]
+    arrays = (image.array, *image.others)
+    ends = [extreme.reduce([extreme.reduce(array, axis=None) for array in arrays]) for extreme in (np.fmin, np.fmax)]
+    kind = image.fourth_axis or "channels or frames; the header does not say which"
+    return [
+        *_geometry(image.grid),
+        *([f"volumes: {len(arrays)} ({kind})"] if image.others else []),
+        f"values: {_numbers(np.array(ends), ' to ')} ({image.array.dtype})",
+        *(f"note: {note}" for note in image.notes),
+    ]
 
 
-def _labels(labels: Segmentation) -> list[str]:
-    volumes = [f"{one.name}: {one.voxels * labels.grid.voxel_ml:.2f} mL" for one in labels.segments]
-    return [*_geometry(labels.grid), *volumes]
+def _labels(frames: tuple[Segmentation, ...]) -> list[str]:
+    grid = frames[0].grid
+    lines = _geometry(grid) + ([f"volumes: {len(frames)} (frames)"] if len(frames) > 1 else [])
+    for segments in zip(*(frame.segments for frame in frames), strict=True):
+        volumes = ", ".join(f"{segment.voxels * grid.voxel_ml:.2f}" for segment in segments)
+        lines.append(f"{segments[0].name}: {volumes} mL (label {segments[0].structure.value})")
+    return lines + _origin(frames[0].origin)
+
+
+def _origin(origin: Origin | None) -> list[str]:
+    if origin is None:
+        return []
+    return [f"made by: {origin.model} ({origin.checksum}), fastseg {origin.version}", f"status: {origin.status}"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from fastseg.core.arguments import check_type
 from fastseg.core.errors import InputError
 from fastseg.io.names import distinct, safe_file_name
 from fastseg.io.source import PathLike
@@ -23,8 +24,11 @@ FORMATS = {
 
 VOLUME_FORMATS = ("nifti", "nrrd", "seg.nrrd", "metaimage")
 
+_PAIR_SUFFIXES = (".hdr", ".hdr.gz", ".img", ".img.gz")
+TABLE_SUFFIXES = (".csv", ".tsv")
 _SUFFIXES = {suffix: name for name, suffix in FORMATS.items()} | {
     ".nii": "nifti",
+    **dict.fromkeys(_PAIR_SUFFIXES, "nifti"),
     ".nhdr": "nrrd",
     ".seg.nhdr": "seg.nrrd",
     ".mhd": "metaimage",
@@ -44,20 +48,36 @@ def format_of(path: Path) -> str | None:
     return _SUFFIXES.get(suffix_of(path))
 
 
+def pair_of(path: Path) -> tuple[Path, ...]:
+    """The `.hdr` and `.img` files, given either, each compressed or not; nothing for any other name."""
+    if (suffix := suffix_of(path)) not in _PAIR_SUFFIXES:
+        return ()
+    stem, given = path.name[: -len(suffix)], path.name[-len(suffix) :]
+    plain = ".img" if suffix.startswith(".hdr") else ".hdr"
+    alike = (plain.upper() if given[1].isupper() else plain) + given[4:]
+    others = [path.with_name(stem + ending) for ending in (alike, plain, f"{plain}.gz", plain.upper())]
+    other = next(filter(Path.is_file, others), others[0])
+    return (path, other) if plain == ".img" else (other, path)
+
+
 def case_name(path: PathLike) -> str:
     """A file's or folder's name without its format's suffix. It never comes from a header."""
     path = Path(path)
     name = path.resolve().name if path.name in ("", "..") else path.name
-    return name[: len(name) - len(suffix_of(path))] or name
+    suffix = path.suffix if path.suffix.lower() in TABLE_SUFFIXES else suffix_of(path)
+    return name[: len(name) - len(suffix)] or name
 
 
 def output_format(path: Path, format: str | None) -> str:
     """The format to write, from the option or else from the file name."""
     implied = format_of(path)
+    check_type(format, str | None, "format", "the name of a format")
     if format is not None and format not in FORMATS:
         raise InputError(f"unknown format {format!r}: choose from {', '.join(FORMATS)}")
     if suffix_of(path).endswith(".nhdr"):
         raise InputError(f"{path}: NRRD is written as one file; end the name in .nrrd")
+    if suffix_of(path) in _PAIR_SUFFIXES:
+        raise InputError(f"{path}: NIfTI is written as one file; end the name in .nii.gz or .nii")
     if format is None:
         if implied == "dicom":
             raise InputError(f"{path}: choose the format rtstruct or seg, or end the name in .rtstruct.dcm or .seg.dcm")

@@ -94,7 +94,7 @@ def test_seg_nrrd_with_layers_a_crop_and_other_values(tmp_path):
     fields = {"Segment0_Name": "Brain Stem", "Segment0_Layer": 1, "Segment0_LabelValue": 7}
     fields |= {"Segment1_Name": "Gl/Parótida", "Segment1_Layer": 0, "Segment1_LabelValue": 7}
     array = 7 * np.uint8([layers[1].array, layers[0].array])
-    io.formats.nrrd.write_array(array, layers[0].affine, tmp_path / "a.seg.nrrd", fields)
+    io.formats.nrrd.write_arrays([array], ["list", *["domain"] * 3], layers[0].affine, tmp_path / "a.seg.nrrd", fields)
     assert_same_masks(io.read_labels(tmp_path / "a.seg.nrrd", GRID), LABELS)
     np.testing.assert_array_equal(io.read_start(tmp_path / "a.seg.nrrd", GRID).array, LABELS.labels.array > 0)
 

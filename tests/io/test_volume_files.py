@@ -87,13 +87,18 @@ def test_a_flipped_bit_in_gzip_is_caught(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
-def test_4d_is_squeezed_or_needs_a_channel(tmp_path, sitk, suffix):
+def test_4d_is_squeezed_or_gives_every_volume(tmp_path, sitk, suffix):
     images, path = [io.to_simpleitk(scan(seed=seed)) for seed in range(3)], tmp_path / f"a{suffix}"
     sitk.WriteImage(sitk.JoinSeries(images[:1]), path)
     assert_same(io.read_image(path), scan())
-    for joined in (sitk.JoinSeries(images), sitk.Compose(images)):
+    for joined, axis in [(sitk.JoinSeries(images), None), (sitk.Compose(images), "channels")]:
         sitk.WriteImage(joined, path)
-        assert "3 volumes" in refusal(io.read_image, path)
+        for whole in (io.read_image(path), io.as_volume(joined)):
+            assert whole.fourth_axis == axis
+            for seed, volume in zip(range(3), whole.channels, strict=True):
+                assert_same(volume, scan(seed=seed))
+        assert "volumes: 3" in io.describe(path)
+        assert io.read_image(path, channel=1).channel == 1
         assert "no channel 3" in refusal(io.read_image, path, channel=3)
         assert_same(io.read_image(path, channel=1), scan(seed=1))
 
@@ -174,7 +179,7 @@ def test_no_output_replaces_its_input_and_output_is_reproducible(tmp_path, suffi
     paths = io.write_image(scan(), tmp_path / f"a{suffix}")
     before = [path.read_bytes() for path in paths]
     (tmp_path / "link").symlink_to(tmp_path)
-    with pytest.raises(OutputError, match="it is the input"):
+    with pytest.raises(OutputError, match="is an input"):
         io.write_labels(masks(io.read_image(paths[0]).grid), tmp_path / "link" / paths[0].name)
     assert [path.read_bytes() for path in paths] == before
     assert [path.read_bytes() for path in io.write_image(scan(), paths[0])] == before
@@ -184,7 +189,7 @@ def test_objects_in_memory():
     assert io.as_volume(scan().array, OBLIQUE).shape == SHAPE
     assert_same(io.as_volume(nibabel.Nifti1Image(scan().array[..., None], OBLIQUE)), scan())
     assert io.to_nibabel(masks(scan().grid)["Brain Stem"]).get_data_dtype() == np.uint8
-    for wrong, cause in [((scan().array,), "needs an affine"), ((scan(), OBLIQUE), "its own"), ((3,), "no image")]:
+    for wrong, cause in [((scan().array,), "needs an affine"), ((scan(), OBLIQUE), "its own"), ((3,), "image must be")]:
         with pytest.raises(InputError, match=cause):
             io.as_volume(*wrong)
 
@@ -192,8 +197,9 @@ def test_objects_in_memory():
 def test_nifti_needs_no_heavy_library(tmp_path):
     (path,) = io.write_image(Volume(masks(scan().grid).labels.array, OBLIQUE), tmp_path / "a.nii.gz")
     code = (
-        "import sys; from fastseg import io; ((_, path),) = io.find_images(sys.argv[1]);"
+        "import sys; from fastseg import io; from fastseg.core import lean_imports; lean_imports.install();"
+        "((_, path),) = io.find_images(sys.argv[1]);"
         "io.read_start(path, io.read_image(path).grid); io.write_labels(io.read_labels(path), sys.argv[1] + '/b.nii');"
-        "print({'nibabel', 'pydicom', 'scipy', 'numba', 'nrrd'} & set(sys.modules))"
+        "print({'pydicom', 'scipy.ndimage', 'numba', 'nrrd'} & set(sys.modules)); import pydicom"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path.parent], text=True) == "set()\n"

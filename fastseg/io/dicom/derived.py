@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
 from fastseg.core.errors import InputError
+from fastseg.core.segmentation import Origin
 from fastseg.core.version import VERSION
 from fastseg.core.volume import Grid
-from fastseg.io.dicom.series import INHERITED, DicomSource, dicom_source
+from fastseg.io.dicom.series import INHERITED, LOSSY, DicomSource, dicom_source
+from fastseg.io.legend import Legend
+from fastseg.io.names import one_line
 
-DESCRIPTION = "fastseg: automatic, unapproved, for research only"
+
+def description(origin: Origin | None) -> str:
+    """What a viewer's list of series shows. A doubtful result says so first."""
+    status = f"status {origin.status}; " if origin and origin.status != "ok" else ""
+    return long_string(f"fastseg: {status}automatic, unapproved, for research only")
 
 
-def item(**elements: Any) -> Dataset:
+def account(origin: Origin | None) -> str:
+    """The description, then the origin in lines that `Legend.from_text` reads."""
+    return "\r\n".join([description(origin), *(line[:300] for line in Legend(origin=origin).as_text())])
+
+
+def item(**elements: object) -> Dataset:
     dataset = Dataset()
     for keyword, value in elements.items():
         setattr(dataset, keyword, value)
     return dataset
 
 
-def decimals(values: Any) -> list[str]:
+def decimals(values: Iterable[float]) -> list[str]:
     """Numbers that fit the 16 characters of a decimal string."""
     return [f"{value + 0:.9g}" for value in values]
 
 
 def long_string(name: str) -> str:
     """A name that fits DICOM's type: 64 bytes, with no backslash or control character."""
-    return " ".join(name.replace("\\", "/").split()).encode(errors="replace")[:64].decode(errors="ignore")
+    return " ".join(one_line(name).replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
 
 
 def required_source(grid: Grid, kind: str) -> DicomSource:
@@ -49,7 +61,7 @@ def instance_references(source: DicomSource) -> list[Dataset]:
     return [image_reference(*image) for image in dict.fromkeys(image[:2] for image in source.images)]
 
 
-def new_instance(source: DicomSource, sop_class: str, modality: str) -> Dataset:
+def new_instance(source: DicomSource, sop_class: str, modality: str, origin: Origin | None) -> Dataset:
     """The one instance of a new series in the source's study."""
     now = datetime.now()
     made_up = {  # a source that lacks these gets the same ones each time
@@ -58,7 +70,11 @@ def new_instance(source: DicomSource, sop_class: str, modality: str) -> Dataset:
     }
     return item(
         SpecificCharacterSet="ISO_IR 192",
-        **{**dict.fromkeys(INHERITED, ""), **made_up, **source.tags},
+        **{
+            **dict.fromkeys(INHERITED, ""),
+            **made_up,
+            **{key: text for key, text in source.tags.items() if key not in LOSSY},
+        },
         SOPClassUID=sop_class,
         SOPInstanceUID=uid.generate_uid(prefix=None),
         InstanceCreationDate=now.strftime("%Y%m%d"),
@@ -67,7 +83,7 @@ def new_instance(source: DicomSource, sop_class: str, modality: str) -> Dataset:
         Modality=modality,
         SeriesInstanceUID=uid.generate_uid(prefix=None),
         SeriesNumber=900,
-        SeriesDescription=DESCRIPTION,
+        SeriesDescription=description(origin),
         Manufacturer="fastseg",
         ManufacturerModelName="fastseg",
         DeviceSerialNumber="0",

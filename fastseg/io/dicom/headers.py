@@ -7,9 +7,10 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
@@ -18,9 +19,11 @@ from pydicom.tag import BaseTag
 
 from fastseg.core.errors import InputError
 from fastseg.io import folders
+from fastseg.io.formats import voxels
 from fastseg.io.source import reading
 
 LABEL_CLASSES = {uid.RTStructureSetStorage, uid.SegmentationStorage, "1.2.840.10008.5.1.4.1.1.66.7"}  # label-map SEG
+_MOST_CLASSIC_FRAMES = 20_000
 _IGNORE_PYDICOM = ("ignore", None, Warning, re.compile(r"(pydicom|fastseg\.io\.dicom)\b"), 0)
 
 
@@ -39,13 +42,18 @@ def quietly() -> Iterator[None]:
             filters.remove(_IGNORE_PYDICOM)
 
 
+@cache
+def _tag(keyword: str) -> BaseTag:
+    return BaseTag(keyword_dict[keyword])
+
+
 def has(dataset: Dataset, keyword: str) -> bool:
-    return BaseTag(keyword_dict[keyword]) in dataset
+    return _tag(keyword) in dataset.keys()  # noqa: SIM118 (the data set would convert the tag again)
 
 
 def raw(dataset: Dataset, keyword: str) -> Any:
     """An element's value, as bytes if pydicom has not converted it yet: converting is most of the cost of a series."""
-    element = dataset.get_item(BaseTag(keyword_dict[keyword]))
+    element = dataset.get_item(_tag(keyword))
     return None if element is None else element.value
 
 
@@ -67,13 +75,25 @@ def number(dataset: Dataset, keyword: str, default: float) -> float:
     return float(next(iter(numbers(dataset, keyword)), default))
 
 
-def short(dataset: Dataset, keyword: str) -> int:
-    """A required unsigned short."""
+def short(dataset: Dataset, keyword: str, default: int | None = None) -> int:
+    """An unsigned short, which is required unless there is a default."""
     value = raw(dataset, keyword)
     if value is None:
-        raise KeyError(keyword)
-    order: Any = "little" if dataset.original_encoding[1] else "big"
+        if default is None:
+            raise KeyError(keyword)
+        return default
+    order: Literal["little", "big"] = "little" if dataset.original_encoding[1] else "big"
     return int.from_bytes(value, order) if isinstance(value, bytes) else int(value)
+
+
+def transfer_syntax(dataset: Dataset) -> uid.UID:
+    """A file without meta information is given the syntax that it was read in."""
+    meta = dataset.file_meta
+    if "TransferSyntaxUID" not in meta:
+        implicit, little = dataset.original_encoding
+        plain = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        meta.TransferSyntaxUID = plain if little else uid.ExplicitVRBigEndian
+    return meta["TransferSyntaxUID"].value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,9 +184,11 @@ def frames_of(header: Header) -> list[Frame]:
     dataset, frames = header.dataset, []
     with reading(header.path, "DICOM image"):
         count, size = int(number(dataset, "NumberOfFrames", 1)), (short(dataset, "Columns"), short(dataset, "Rows"))
-        if count > 1 and count != len(dataset.get("PerFrameFunctionalGroupsSequence") or ()):
+        voxels.check_size((*size, count))
+        classic = count > 1 and not has(dataset, "PerFrameFunctionalGroupsSequence")
+        if count > 1 and not classic and count != len(dataset.PerFrameFunctionalGroupsSequence):
             raise InputError(f"it claims {count} frames but does not give each a position")
-        for index in range(count):
+        for index in range(1 if classic else count):
             position = numbers(group(dataset, index, "PlanePositionSequence"), "ImagePositionPatient")
             cosines = numbers(group(dataset, index, "PlaneOrientationSequence"), "ImageOrientationPatient")
             spacing = numbers(group(dataset, index, "PixelMeasuresSequence"), "PixelSpacing")
@@ -174,9 +196,26 @@ def frames_of(header: Header) -> list[Frame]:
                 raise InputError("it lacks the position, orientation or pixel spacing that place it in the patient")
             rescale = group(dataset, index, "PixelValueTransformationSequence")
             slope, intercept = number(rescale, "RescaleSlope", 1) or 1, number(rescale, "RescaleIntercept", 0)
+            if has(rescale, "ModalityLUTSequence") and rescale.ModalityLUTSequence:  # a table takes their place
+                slope, intercept = 1, 0
             steps = cosines.reshape(2, 3) * spacing[::-1, None]
             frames.append(Frame(header, index, size, position, steps, slope, intercept))
+        if classic:
+            first, normal, offsets = frames[0], frames[0].normal, _frame_offsets(dataset, count)
+            return [replace(first, index=n, position=first.position + mm * normal) for n, mm in enumerate(offsets)]
     return frames
+
+
+def _frame_offsets(dataset: Dataset, count: int) -> np.ndarray:
+    """Millimetres along the normal, for a file that gives one position for all its frames, as some cone-beam CTs do."""
+    for keyword in ("GridFrameOffsetVector", "SliceLocationVector"):
+        if len(offsets := numbers(dataset, keyword)) == count:
+            return offsets - offsets[0]
+    step = number(dataset, "SpacingBetweenSlices", 0) or number(dataset, "SliceThickness", 0)
+    in_time = any(has(dataset, keyword) for keyword in ("FrameTime", "FrameTimeVector", "CineRate"))
+    if not step or (in_time and code(dataset, "Modality") != "CT") or count > _MOST_CLASSIC_FRAMES:
+        raise InputError(f"it claims {count} frames but does not give each a position, or a step between slices")
+    return step * np.arange(count)
 
 
 def shown(dataset: Dataset, keyword: str) -> str:

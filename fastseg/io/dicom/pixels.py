@@ -6,68 +6,75 @@ import math
 import struct
 
 import numpy as np
-from pydicom import uid
+from pydicom import Dataset, uid
 from pydicom.dataelem import RawDataElement
 from pydicom.encaps import generate_frames
-from pydicom.pixels import get_decoder, pixel_array
+from pydicom.pixels import as_pixel_options, get_decoder, pixel_array
 
 from fastseg.core.errors import InputError
-from fastseg.core.extras import require
-from fastseg.io.dicom.headers import Header, code, number, short
+from fastseg.io.dicom.headers import Header, code, number, short, transfer_syntax
 from fastseg.io.formats import voxels
 from fastseg.io.source import reading
 
 _PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
-
-
-def transfer_syntax(header: Header) -> uid.UID:
-    """A file without meta information is given the syntax that it was read in."""
-    meta = header.dataset.file_meta
-    if "TransferSyntaxUID" not in meta:
-        implicit, little = header.dataset.original_encoding
-        meta.TransferSyntaxUID = _PLAIN[not implicit] if little else uid.ExplicitVRBigEndian
-    return meta["TransferSyntaxUID"].value
+# pydicom asks for other plugins for these, but Pillow's OpenJPEG and GDCM decode them under a related syntax's name.
+_DECODED_AS = {
+    uid.HTJ2KLossless: uid.JPEG2000Lossless,
+    uid.HTJ2KLosslessRPCL: uid.JPEG2000Lossless,
+    uid.HTJ2K: uid.JPEG2000,
+    uid.JPEGExtended12Bit: uid.JPEGLosslessSV1,
+}
 
 
 def read_pixels(header: Header) -> np.ndarray:
-    """(columns, rows, frames)."""
+    """(columns, rows, frames). Unused high bits may still be set."""
     dataset = header.dataset
     with reading(header.path, "DICOM image"):
         shape = (short(dataset, "Columns"), short(dataset, "Rows"), int(number(dataset, "NumberOfFrames", 1)))
         voxels.check_size(shape)
         if code(dataset, "PhotometricInterpretation").startswith(("RGB", "YBR")):
             raise InputError("its pixels are colours, not grey values")
-        syntax, element = transfer_syntax(header), dataset.get_item("PixelData", keep_deferred=True)
+        syntax, element = transfer_syntax(dataset), dataset.get_item("PixelData", keep_deferred=True)
         bits = short(dataset, "BitsAllocated")
-        if syntax not in _PLAIN or bits not in (8, 16, 32) or not isinstance(element, RawDataElement):
-            if (plugin := _plugin(syntax)) == "gdcm" and syntax not in uid.JPEG2000TransferSyntaxes:
-                for frame in generate_frames(dataset.PixelData, number_of_frames=shape[2]):
-                    _check_jpeg(frame, shape, bits)
-            return pixel_array(dataset, decoding_plugin=plugin).reshape(shape[::-1]).T
-        # Reading plain pixels straight from the file takes a third of the time of pydicom's general decoder.
-        dtype = np.dtype(f"<{'ui'[short(dataset, 'PixelRepresentation')]}{bits // 8}")
-        if element.length not in range(length := math.prod(shape) * dtype.itemsize, length + 2):
-            raise InputError("the amount of pixel data does not match the image's size")
-        with header.path.open("rb", buffering=0) as file:
-            file.seek(element.value_tell)
-            array = voxels.read_voxels(file, shape, dtype)
-        if unused := bits - short(dataset, "BitsStored"):
-            array <<= unused
-            array >>= unused
-        return array
+        if syntax.is_transfer_syntax and not syntax.is_compressed:
+            if syntax not in _PLAIN or bits not in (8, 16, 32) or not isinstance(element, RawDataElement):
+                return pixel_array(dataset).reshape(shape[::-1]).T
+            # Reading plain pixels straight from the file takes a third of the time of pydicom's general decoder.
+            return _read_plain(header, element, shape, bits)
+        return _decoded(dataset, syntax, shape, bits).reshape(shape[::-1]).T
 
 
-def _plugin(syntax: uid.UID) -> str:
-    """GDCM comes last, because it prints and may abort when pixels are damaged."""
-    if not syntax.is_compressed:
-        return ""
+def _read_plain(header: Header, element: RawDataElement, shape: tuple[int, int, int], bits: int) -> np.ndarray:
+    dtype = np.dtype(f"<{'ui'[short(header.dataset, 'PixelRepresentation')]}{bits // 8}")
+    if (surplus := element.length - math.prod(shape) * dtype.itemsize) < 0:
+        raise InputError("it holds fewer pixels than its header says")
+    with header.path.open("rb", buffering=0) as file:
+        file.seek(element.value_tell)
+        array = voxels.read_voxels(file, shape, dtype)
+        voxels.check_padding(file.read(min(surplus, array.nbytes)), array.nbytes)
+    return array
+
+
+def _decoded(dataset: Dataset, stated: uid.UID, shape: tuple[int, int, int], bits: int) -> np.ndarray:
+    unreadable = f"its pixels are compressed as {stated.name}, which cannot be decoded here: export it uncompressed"
+    syntax = stated if bits == 8 and stated == uid.JPEGExtended12Bit else _DECODED_AS.get(stated, stated)
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
-        raise InputError(f"its pixels are compressed as {syntax.name}, which cannot be read") from None
+        raise InputError(unreadable) from None
     if not decoder.is_available:
-        require("gdcm", "dicom")
-    return min(decoder.available_plugins, key=lambda name: name == "gdcm", default="")
+        raise InputError(unreadable)
+    # GDCM comes last, because it prints and may abort when pixels are damaged.
+    plugin = min(decoder.available_plugins, key=lambda name: name == "gdcm")
+    if plugin == "gdcm" and syntax not in uid.JPEG2000TransferSyntaxes:
+        for frame in generate_frames(dataset.PixelData, number_of_frames=shape[2]):
+            _check_jpeg(frame, shape, bits)
+    try:
+        return decoder.as_array(dataset.PixelData, decoding_plugin=plugin, **as_pixel_options(dataset))[0]
+    except RuntimeError:
+        if syntax == stated:
+            raise
+        raise InputError(unreadable) from None  # the fault may be the borrowed decoder's
 
 
 def _check_jpeg(frame: bytes, shape: tuple[int, int, int], bits: int) -> None:

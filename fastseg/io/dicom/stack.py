@@ -27,7 +27,7 @@ def by_plane(frames: list[Frame]) -> list[list[Frame]]:
     return planes
 
 
-def stated_step(frame: Frame) -> float:
+def _stated_step(frame: Frame) -> float:
     measures = group(frame.header.dataset, frame.index, "PixelMeasuresSequence")
     return abs(number(measures, "SpacingBetweenSlices", 0) or number(measures, "SliceThickness", 0)) or 1.0
 
@@ -41,7 +41,7 @@ def regular_grid(frames: list[Frame], step_mm: float | None = None) -> tuple[Gri
     first = frames[0]
     offsets = np.array([frame.position for frame in frames]) - first.position
     if len(frames) == 1:
-        steps = np.vstack([first.steps, first.normal * stated_step(first)])
+        steps = np.vstack([first.steps, first.normal * (step_mm or _stated_step(first))])
         return Grid((*first.size, 1), lps_affine(steps, first.position)), np.zeros(1)
     along = offsets @ first.normal
     fraction, gaps = along / along[-1], np.diff(along)

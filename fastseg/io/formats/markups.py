@@ -6,29 +6,22 @@ import csv
 import json
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from fastseg.core.errors import InputError
-from fastseg.io.source import PathLike, reading
+from fastseg.io.names import spelt
 
 _TO_RAS = {"RAS": (1, 1, 1), "0": (1, 1, 1), "LPS": (-1, -1, 1), "1": (-1, -1, 1)}
 _MILLIMETRES = {"mm": 1.0, "um": 0.001}
-SUFFIXES = (".json", ".fcsv")
 
 
-def read_points(path: PathLike) -> np.ndarray:
-    """The placed points of a `.mrk.json` or `.fcsv` file, (n, 3) in RAS millimetres."""
-    path = Path(path)
-    with reading(path, "Slicer markups file"):
-        if path.suffix.lower() not in SUFFIXES:
-            raise InputError("points must be in a Slicer markups file, .mrk.json or .fcsv")
-        points = _from_json(path) if path.suffix.lower() == ".json" else _from_fcsv(path)
-        if not points:
-            raise InputError("it holds no points")
-        if not np.isfinite(points).all():
-            raise InputError("a point's position is not finite")
-        return np.array(points)
+class Markup(NamedTuple):
+    """A point in RAS millimetres, and what it is called: its own label first, then any wider description."""
+
+    position: np.ndarray
+    labels: tuple[str, ...]
 
 
 def _to_ras(position: list, system: str) -> np.ndarray:
@@ -39,20 +32,25 @@ def _to_ras(position: list, system: str) -> np.ndarray:
     return np.array(position, float) * _TO_RAS[system.upper()]
 
 
-def _from_json(path: Path) -> list[np.ndarray]:
+def read_json(path: Path) -> list[Markup]:
+    """The placed points of a `.mrk.json` file."""
     points = []
     for markup in json.loads(path.read_bytes())["markups"]:
         units = markup.get("coordinateUnits", "mm")
-        scale = _MILLIMETRES[units[0] if isinstance(units, list) else units]
+        scale = spelt(_MILLIMETRES, units[0] if isinstance(units, list) else units, "unit")
         points += [
-            _to_ras(point["position"], markup.get("coordinateSystem", "LPS")) * scale
+            Markup(
+                _to_ras(point["position"], markup.get("coordinateSystem", "LPS")) * scale,
+                (str(point.get("label", "")), str(point.get("description", "")), str(markup.get("name", ""))),
+            )
             for point in markup.get("controlPoints", [])
-            if point.get("positionStatus", "defined") == "defined"
+            if "position" in point and point.get("positionStatus", "defined") == "defined"
         ]
     return points
 
 
-def _from_fcsv(path: Path) -> list[np.ndarray]:
+def read_fcsv(path: Path) -> list[Markup]:
+    """The placed points of an `.fcsv` file. The oldest have the label first, and later ones an ID."""
     system, points = "RAS", []
     text = path.read_text(encoding="utf-8-sig", errors="replace")  # only labels can be in another encoding
     for number, line in enumerate(text.split("\n"), 1):
@@ -65,5 +63,5 @@ def _from_fcsv(path: Path) -> list[np.ndarray]:
             except ValueError:
                 raise InputError(f"line {number} should be a name, then x, y and z, separated by commas") from None
             if cells[14:15] not in (["0"], ["1"], ["3"]):  # newer files mark points that were never placed
-                points.append(_to_ras([x, y, z], system))
+                points.append(Markup(_to_ras([x, y, z], system), tuple(cells[11:13] or cells[:1])))
     return points

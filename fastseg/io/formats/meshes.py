@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from fastseg.core.segmentation import Segment, Segmentation
+from fastseg.core.segmentation import Origin, Segment, Segmentation
 from fastseg.core.volume import Grid, transform
 from fastseg.io.formats import voxels
-from fastseg.io.names import safe_file_name
+from fastseg.io.legend import Legend
+from fastseg.io.names import one_line, safe_file_name
 from fastseg.io.source import FLIP_LPS
 
 _HEADER = "fastseg surface in millimetres. SPACE=LPS"  # 3D Slicer reads the last word
 _TRIANGLE = np.dtype([("normal", "<3f4"), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
-_MARGIN = 0.1
-_ROUNDS = 20
+_MARGIN = 0.1  # of a voxel, kept between the surface and any centre
+_ROUNDS = 20  # of smoothing; chosen by eye, not tuned on data
 
 
 def surface(segment: Segment, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +52,21 @@ def write(segmentation: Segmentation, path: Path) -> None:
     (_write_stl if path.suffix.lower() == ".stl" else _write_obj)(segmentation, path)
 
 
+def read_legend(path: Path) -> Legend:
+    """From the comments that open an OBJ file."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        comments = takewhile(lambda line: line.startswith("#"), file)
+        return Legend.from_text("".join(comments))
+
+
+def _stl_header(origin: Origin | None) -> bytes:
+    """Its 80 bytes hold only the start of the checksum and of the model's name."""
+    if origin is None:
+        return _HEADER.encode().ljust(80)
+    text = one_line(f"fastseg {origin.version} {origin.status} {origin.checksum[:16]} {origin.model}")
+    return (text.encode("ascii", errors="replace")[:70] + b" SPACE=LPS").ljust(80)
+
+
 def _write_stl(segmentation: Segmentation, path: Path) -> None:
     parts = []
     for segment in segmentation.segments:
@@ -59,12 +76,12 @@ def _write_stl(segmentation: Segmentation, path: Path) -> None:
         records["corners"], records["normal"] = corners, normals / np.linalg.norm(normals, axis=1, keepdims=True)
         parts.append(records)
     count = sum(map(len, parts)).to_bytes(4, "little")
-    voxels.write_parts(path, _HEADER.encode().ljust(80), count, *(part.tobytes() for part in parts))
+    voxels.write_parts(path, _stl_header(segmentation.origin), count, *(part.tobytes() for part in parts))
 
 
 def _write_obj(segmentation: Segmentation, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
-        file.write(f"# {_HEADER}\n")
+        file.writelines(f"# {line}\n" for line in [_HEADER, *Legend.of([segmentation]).as_text()])
         first = 1
         for segment in segmentation.segments:
             vertices, triangles = surface(segment, segmentation.grid)

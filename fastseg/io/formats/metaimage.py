@@ -1,18 +1,23 @@
-"""MetaImage: `.mha`, or `.mhd` with its voxels in a second file."""
+"""MetaImage: `.mha`, or `.mhd` with its voxels in other files."""
 
 from __future__ import annotations
 
 import io
 import math
+import re
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from isal import isal_zlib
+from numpy.typing import ArrayLike
 
 from fastseg.core.errors import InputError
-from fastseg.core.volume import Volume
-from fastseg.io.formats import voxels
+from fastseg.core.volume import FourthAxis, Volume
+from fastseg.io.formats import data_files, voxels
+from fastseg.io.legend import NO_LEGEND, Legend
+from fastseg.io.names import spelt
 from fastseg.io.source import FLIP_LPS, Source, lps_affine
 
 _TYPES = {
@@ -29,54 +34,74 @@ _TYPES = {
     "MET_FLOAT": "f4",
     "MET_DOUBLE": "f8",
 }
-_SYNONYMS = {
-    "Position": "Offset",
-    "Origin": "Offset",
-    "Rotation": "TransformMatrix",
-    "Orientation": "TransformMatrix",
-    "ElementByteOrderMSB": "BinaryDataByteOrderMSB",
-}
+# Keys are matched in lower case. Among synonyms, the first that is present wins, as in MetaIO.
+_OFFSET = ("origin", "offset", "position")
+_MATRIX = ("transformmatrix", "rotation", "orientation")
+_SPACING = ("elementspacing", "elementsize")
+_BIG_ENDIAN = ("binarydatabyteordermsb", "elementbyteordermsb")
+_TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_MILLIMETRES = {"?": 1.0, "mm": 1.0, "cm": 10.0, "um": 0.001}
 
 
-def _read_header(file: BinaryIO) -> dict[str, str]:
-    header = {}
+def _read_keys(file: BinaryIO) -> dict[str, str]:
+    """Leaves the file at the voxels, or at a list of data files."""
+    keys = {}
     for _ in range(10_000):
-        key, _, value = (part.strip() for part in file.readline(2**16).decode(errors="replace").partition("="))
-        header[_SYNONYMS.get(key, key)] = value
-        if key == "ElementDataFile":
-            return header
+        if line := re.match(r"\s*(\w+)\s*[=:](.*)", file.readline(2**16).decode("utf-8-sig", errors="replace")):
+            keys[line[1]] = line[2].strip()
+            if line[1].lower() == "elementdatafile":
+                return keys
     raise InputError("not a MetaImage file, or its header is cut short")
 
 
-def data_file(path: Path) -> Path:
+def _opened(path: Path) -> tuple[dict[str, str], list[Path], int]:
+    """The header with keys in lower case, its data files, and where attached voxels begin."""
     with path.open("rb") as file:
-        name = _read_header(file)["ElementDataFile"]
-    if name.upper() == "LOCAL":
-        return path
-    if not (path.parent / name).is_file():
-        raise InputError(f"its voxels should be in the single file {name}, which is missing")
-    return path.parent / name
+        header = {key.lower(): value for key, value in _read_keys(file).items()}
+        if header["elementdatafile"].upper() == "LOCAL":
+            return header, [], file.tell()
+        return header, data_files.named_files(path, header["elementdatafile"], file), 0
+
+
+def files_of(path: Path) -> list[Path]:
+    """The header's file, then any others that hold its voxels."""
+    return [path, *_opened(path)[1]]
+
+
+def read_legend(path: Path) -> Legend:
+    with path.open("rb") as file:
+        return Legend.from_keys(_read_keys(file))
 
 
 def read(path: Path, channel: int | None = None) -> Volume:
-    with path.open("rb") as file:
-        header, end_of_header = _read_header(file), file.tell()
-    sizes = [int(size) for size in header["DimSize"].split()]
-    shape = [int(header.get("ElementNumberOfChannels", 1)), *[*sizes, 1, 1][:3], math.prod(sizes[3:])]
+    header, files, start = _opened(path)
+    sizes = [int(size) for size in header["dimsize"].split()]
+    shape = [int(header.get("elementnumberofchannels", 1)), *[*sizes, 1, 1][:3], math.prod(sizes[3:])]
     voxels.check_size(sizes)
     voxels.check_size(shape)
-    chosen = voxels.choose_channel(shape[0] * shape[4], channel)
-    flags = {key for key, value in header.items() if value[:1] in ("T", "t", "1")}
-    if "BinaryData" in header and "BinaryData" not in flags:
-        raise InputError("its voxels are stored as text; save it as binary MetaImage")
-    dtype = np.dtype((">" if "BinaryDataByteOrderMSB" in flags else "<") + _TYPES[header["ElementType"]])
-    data, length, skip = data_file(path), math.prod(shape) * dtype.itemsize, int(header.get("HeaderSize", 0))
-    with data.open("rb") as file:
-        start = end_of_header if data == path else 0
-        file.seek(max(start, data.stat().st_size - length if skip < 0 else skip))
-        stream = _inflated(file.read(), length) if "CompressedData" in flags else file
-        array = voxels.read_voxels(stream, shape, dtype)[chosen % shape[0], ..., chosen // shape[0]]
-    return Volume(array, _affine(header, len(sizes)), Source((path.absolute(), data.absolute())))
+    array = data_files.read_parts(files if not start else [path], shape, partial(_read_part, header, start))
+    array = np.moveaxis(array, 0, 3).reshape(*shape[1:4], -1, order="F")
+    axis: FourthAxis | None = "channels" if shape[4] == 1 else "frames" if voxels.FRAMES_KEY in header else None
+    source = Source(tuple(file.absolute() for file in (path, *files)))
+    return voxels.volume_of(array, _affine(header, len(sizes)), source, axis, channel)
+
+
+def _first(header: dict[str, str], synonyms: tuple[str, ...]) -> str:
+    return next((header[key] for key in synonyms if key in header), "")
+
+
+def _read_part(header: dict[str, str], start: int, path: Path, count: int) -> np.ndarray:
+    def flag(*synonyms: str, default: str = "false") -> bool:
+        return spelt(_TRUTH, (_first(header, synonyms) or default).lower(), f"value of {synonyms[0]}")
+
+    code = spelt(_TYPES, header["elementtype"].upper().removesuffix("_ARRAY"), "element type")
+    dtype, skip = np.dtype((">" if flag(*_BIG_ENDIAN) else "<") + code), int(header.get("headersize", 0))
+    length = count * dtype.itemsize
+    with path.open("rb") as file:
+        file.seek(max(start, path.stat().st_size - length if skip < 0 else skip))
+        if not flag("binarydata", default="true"):
+            return voxels.read_text(file, count, dtype)
+        return voxels.read_to_end(_inflated(file.read(), length) if flag("compresseddata") else file, count, dtype)
 
 
 def _inflated(packed: bytes, length: int) -> BinaryIO:
@@ -88,32 +113,40 @@ def _inflated(packed: bytes, length: int) -> BinaryIO:
 
 
 def _affine(header: dict[str, str], rank: int) -> np.ndarray:
-    def numbers(key: str, default: np.ndarray) -> np.ndarray:
-        return np.array(header[key].split(), float).reshape(default.shape) if key in header else default
+    def numbers(synonyms: tuple[str, ...], default: np.ndarray) -> np.ndarray:
+        text = _first(header, synonyms)
+        return np.array(text.split(), float).reshape(default.shape) if text else default
 
-    spacing = numbers("ElementSpacing", numbers("ElementSize", np.ones(rank)))
+    unit = spelt(_MILLIMETRES, header.get("distanceunits", "mm").lower(), "unit")
+    spacing = unit * numbers(_SPACING, np.ones(rank))
     used, steps, origin = min(rank, 3), np.eye(3), np.zeros(3)
-    steps[:used, :used] = (numbers("TransformMatrix", np.eye(rank)) * spacing[:, None])[:used, :used]
-    origin[:used] = numbers("Offset", np.zeros(rank))[:used]
+    steps[:used, :used] = (numbers(_MATRIX, np.eye(rank)) * spacing[:, None])[:used, :used]
+    origin[:used] = unit * numbers(_OFFSET, np.zeros(rank))[:used]
     return lps_affine(steps, origin)
 
 
-def write(volume: Volume, path: Path, detached: tuple[str, Path] | None = None) -> None:
+def write(volume: Volume, path: Path, legend: Legend = NO_LEGEND, detached: tuple[str, Path] | None = None) -> None:
     """`detached` is the name that the header gives its data file, and the path to write that file to."""
-    array, affine = voxels.storable(volume.array), FLIP_LPS @ volume.affine
-    packed = voxels.deflated(array, voxels.ZLIB)
-    fields = {
+    arrays, channels = voxels.storable_volumes(volume), volume.fourth_axis == "channels"
+    packed = voxels.deflated([voxels.interleaved(arrays)] if channels else arrays, voxels.ZLIB)
+    affine, rank = FLIP_LPS @ volume.affine, 4 if volume.others and not channels else 3
+    directions = np.eye(rank)
+    directions[:3, :3] = (affine[:3, :3] / volume.spacing).T
+    fields: dict[str, ArrayLike] = {
         "ObjectType": "Image",
-        "NDims": 3,
+        "NDims": rank,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": True,
         "CompressedDataSize": sum(map(len, packed)),
-        "TransformMatrix": (affine[:3, :3] / volume.spacing).T,
-        "Offset": affine[:3, 3],
-        "ElementSpacing": volume.spacing,
-        "DimSize": volume.shape,
-        "ElementType": next(name for name, code in _TYPES.items() if code == array.dtype.str[1:]),
+        "TransformMatrix": directions,
+        "Offset": [*affine[:3, 3], 0][:rank],
+        "ElementSpacing": [*volume.spacing, 1][:rank],
+        **legend.as_keys(),
+        **({voxels.FRAMES_KEY: True} if volume.fourth_axis == "frames" else {}),
+        "DimSize": [*volume.shape, len(arrays)][:rank],
+        **({"ElementNumberOfChannels": len(arrays)} if channels else {}),
+        "ElementType": next(name for name, code in _TYPES.items() if code == arrays[0].dtype.str[1:]),
         "ElementDataFile": detached[0] if detached else "LOCAL",
     }
     header = "".join(f"{key} = {' '.join(map(str, np.ravel(value)))}\n" for key, value in fields.items()).encode()

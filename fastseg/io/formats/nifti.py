@@ -1,169 +1,109 @@
-"""NIfTI-1 and NIfTI-2 single files.
+"""NIfTI-1 and NIfTI-2, as one file or as a `.hdr` and `.img` pair, and the Analyze pairs that came before them.
 
-The header is read here because importing nibabel takes longer than segmenting a scan; the tests compare the two.
+nibabel reads and writes the header. The voxels are streamed through isal, which is faster and makes no second copy.
 """
 
 from __future__ import annotations
 
+import io
 import math
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
-from isal import igzip
 
+from fastseg.core import lean_imports
 from fastseg.core.errors import InputError
 from fastseg.core.volume import Volume
-from fastseg.io.formats import voxels
+from fastseg.io.formats import nifti_header, voxels
+from fastseg.io.legend import NO_LEGEND, Legend
 from fastseg.io.source import Source
+from fastseg.io.suffixes import pair_of
 
-# Field: its type and byte offset in NIfTI-1, then in NIfTI-2. Free text, which may name a patient, is left out.
-_FIELDS = {
-    "size": (("<i4", 0), ("<i4", 0)),
-    "magic": (("S4", 344), ("S8", 4)),
-    "dim": (("<8i2", 40), ("<8i8", 16)),
-    "datatype": (("<i2", 70), ("<i2", 12)),
-    "bitpix": (("<i2", 72), ("<i2", 14)),
-    "pixdim": (("<8f4", 76), ("<8f8", 104)),
-    "offset": (("<f4", 108), ("<i8", 168)),
-    "scaling": (("<2f4", 112), ("<2f8", 176)),
-    "units": (("u1", 123), ("<i4", 500)),
-    "qform_code": (("<i2", 252), ("<i4", 344)),
-    "sform_code": (("<i2", 254), ("<i4", 348)),
-    "quaternion": (("<3f4", 256), ("<3f8", 352)),
-    "qoffset": (("<3f4", 268), ("<3f8", 376)),
-    "sform": (("<12f4", 280), ("<12f8", 400)),
-}
-_LAYOUTS = {
-    size: np.dtype(cast(Any, {name: places[version] for name, places in _FIELDS.items()}))
-    for version, size in enumerate((348, 540))
-}
-_MAGIC = {348: b"n+1", 540: b"n+2\0\r\n\x1a\n"}
-_GEOMETRY = ("pixdim", "units", "qform_code", "sform_code", "quaternion", "qoffset", "sform")
-_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
-_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by unit code; any other means millimetres
+if TYPE_CHECKING:
+    from nibabel import Nifti1Header
+
+_UNORIENTED = "the header gives no orientation, so the axes are taken to run left, forward and up"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NiftiSource(Source):
-    """The header's size, which tells the version, and its geometry fields as given."""
-
-    size: int
-    geometry: dict[str, Any]
+def files_of(path: Path) -> list[Path]:
+    """The header's file, then the voxels' file if that is another."""
+    pair = pair_of(path)
+    for part, file in zip(("header", "voxels"), pair, strict=False):
+        if not file.is_file():
+            raise InputError(f"its {part} should be in {file.name}, which is missing")
+    return list(pair) or [path]
 
 
 def read(path: Path, channel: int | None = None) -> Volume:
-    with path.open("rb") as file:
-        stream: Any = igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        header, order = parse_header(stream.read(540))
-        rank = int(header["dim"][0])
-        sizes = [*map(int, header["dim"][1 : rank + 1]), 1, 1][: max(rank, 3)]
-        voxels.check_size(sizes)
-        if header["datatype"] not in _TYPES:
-            raise InputError("its voxels are colours or complex numbers, not grey values")
-        dtype = np.dtype(order + _TYPES[header["datatype"]])
-        count, length = math.prod(sizes[3:]), math.prod(sizes[:3]) * dtype.itemsize
-        first = max(int(header["offset"]), int(header["size"]) + 4)
-        stream.seek(first + voxels.choose_channel(count, channel) * length)
-        array = voxels.read_voxels(stream, sizes[:3], dtype)
+    files = files_of(path)
+    with files[0].open("rb") as file:
+        header = _read_header(_unzipped(file), paired=len(files) > 1)
+    sizes = [*map(int, header["dim"][1 : header["dim"][0] + 1]), 1, 1][: max(header["dim"][0], 3)]
+    voxels.check_size(sizes)
+    dtype, count = header.get_data_dtype(), math.prod(sizes[3:])
+    if dtype.kind not in "iuf":
+        raise InputError("its voxels are colours or complex numbers, not grey values")
+    wanted, length = voxels.wanted_volumes(count, channel), math.prod(sizes[:3]) * dtype.itemsize
+    first = max(header.get_data_offset(), header.single_vox_offset if len(files) == 1 else 0)
+    with files[-1].open("rb") as file:
+        # The voxels of a pair have no header, so they may begin as gzip does by chance.
+        stream = _unzipped(file) if len(files) == 1 or files[1].suffix.lower() == ".gz" else file
+        stream.seek(first + wanted.start * length)
+        array = voxels.read_voxels(stream, [*sizes[:3], len(wanted)], dtype)
         stream.seek(first + count * length)
         stream.read(1)  # reaching the end is what checks gzip's checksum
-    slope, intercept = header["scaling"]
+    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
     if np.isfinite(slope) and slope:
         array = voxels.rescaled(array, slope, intercept if np.isfinite(intercept) else 0)
-    source = source_of(header, (path.absolute(),))
-    oriented = header["sform_code"] > 0 or header["qform_code"] > 0
-    notes = () if oriented else ("the header gives no orientation, so the axes are taken to run left, forward and up",)
-    return Volume(array, _affine(source.geometry, array.shape), source, notes)
+    paths, picked = tuple(file.absolute() for file in files), channel if count > 1 else None
+    if _is_analyze(header):  # SPM keeps an origin in the header, or an affine in a .mat file beside it
+        affine = lean_imports.nibabel().Spm2AnalyzeImage.from_filename(files[0]).affine
+        return Volume(array, affine, Source(paths), (_UNORIENTED,), channel=picked)
+    source = nifti_header.source_of(header, paths)
+    notes = () if header["sform_code"] > 0 or header["qform_code"] > 0 else (_UNORIENTED,)
+    axis = nifti_header.fourth_axis(header) if len(wanted) > 1 else None
+    return Volume(array, source.placements[0].affine, source, notes, fourth_axis=axis, channel=picked)
 
 
-def parse_header(block: bytes) -> tuple[Any, str]:
-    """The header's fields and its byte order."""
-    for size, layout in _LAYOUTS.items():
-        for order in "<>":
-            if block[:4] == np.array(size, f"{order}i4").tobytes():
-                if len(block) < size:
-                    raise EOFError
-                header = np.frombuffer(block, layout.newbyteorder(order), 1)[0]
-                if header["magic"][:3] == _MAGIC[size][:3] and 1 <= header["dim"][0] <= 7:
-                    return header, order
-    raise InputError("not a NIfTI file")
+def read_legend(path: Path) -> Legend:
+    files = files_of(path)
+    with files[0].open("rb") as file:
+        kind = type(_read_header(_unzipped(file), paired=len(files) > 1))
+    with files[0].open("rb") as file:
+        try:
+            header = kind.from_fileobj(_unzipped(file), check=False)
+        except lean_imports.nibabel().spatialimages.HeaderDataError:  # some tools flag an extension and write none
+            return NO_LEGEND
+    return nifti_header.legend_of(header)
 
 
-def source_of(header: Any, files: tuple[Path, ...]) -> NiftiSource:
-    return NiftiSource(files, int(header["size"]), {name: header[name].tolist() for name in _GEOMETRY})
+def _unzipped(file: io.BufferedReader) -> BinaryIO:
+    return voxels.gunzipped(file) if file.peek(2)[:2] == b"\x1f\x8b" else file
 
 
-def millimetres(units: int) -> np.ndarray:
-    """The affine that turns the header's unit of length into millimetres."""
-    return np.diag([*[_MILLIMETRES.get(units & 7, 1.0)] * 3, 1])
+def _read_header(stream: BinaryIO, *, paired: bool) -> Nifti1Header:
+    """Without its extensions. An Analyze header is read as NIfTI-1, which kept its sizes, type and scaling."""
+    nibabel, block = lean_imports.nibabel(), stream.read(540)
+    single = nibabel.Nifti1Header, nibabel.Nifti2Header
+    for kind in (nibabel.nifti1.Nifti1PairHeader, nibabel.nifti2.Nifti2PairHeader) if paired else single:
+        if kind.sizeof_hdr in (int.from_bytes(block[:4], "little"), int.from_bytes(block[:4], "big")):
+            if len(block) < kind.sizeof_hdr:
+                raise EOFError
+            header = kind(block[: kind.sizeof_hdr], check=False)
+            if (paired or not _is_analyze(header)) and 1 <= header["dim"][0] <= 7:
+                return header
+    raise InputError("not a NIfTI or Analyze header" if paired else "not a NIfTI file")
 
 
-def _affine(geometry: dict[str, Any], shape: tuple[int, ...]) -> np.ndarray:
-    affine = np.eye(4)
-    spacing = np.array([abs(size) or 1.0 for size in geometry["pixdim"][1:4]])
-    if geometry["sform_code"] > 0:
-        affine[:3] = np.reshape(geometry["sform"], (3, 4))
-    elif geometry["qform_code"] > 0:
-        spacing[2] *= -1 if geometry["pixdim"][0] < 0 else 1
-        affine[:3, :3], affine[:3, 3] = _rotation(np.array(geometry["quaternion"])) * spacing, geometry["qoffset"]
-    else:
-        spacing[0] *= -1
-        affine[:3, :3], affine[:3, 3] = np.diag(spacing), -spacing * (np.array(shape) - 1) / 2
-    return millimetres(geometry["units"]) @ affine
+def _is_analyze(header: Nifti1Header) -> bool:
+    return header["magic"].item() not in (header.single_magic, header.pair_magic)
 
 
-def _rotation(vector: np.ndarray) -> np.ndarray:
-    """The rotation of a unit quaternion, given without its real part."""
-    rest = 1 - vector @ vector
-    real = math.sqrt(rest) if rest > 3e-7 else 0.0  # below this it is rounding in float32
-    cross = np.cross(np.eye(3), vector)
-    return np.eye(3) + 2 * (real * cross + cross @ cross) / (real**2 + vector @ vector)
-
-
-def _geometry(volume: Volume) -> dict[str, Any]:
-    """Header fields for an affine. A qform cannot hold shear, so a sheared grid gets only the sform."""
-    turn = volume.affine[:3, :3] / volume.spacing
-    handedness = np.sign(np.linalg.det(turn))
-    turn[:, 2] *= handedness
-    # The quaternion is the leading eigenvector of this matrix (Bar-Itzhack 2000).
-    matrix = np.full((4, 4), np.trace(turn))
-    matrix[:3, :3] = turn + turn.T - np.trace(turn) * np.eye(3)
-    matrix[3, :3] = matrix[:3, 3] = (turn - turn.T)[[2, 0, 1], [1, 2, 0]]
-    quaternion = np.linalg.eigh(matrix)[1][:, -1]
-    return {
-        "pixdim": [handedness, *volume.spacing, 1, 1, 1, 1],
-        "units": 2,
-        "qform_code": int(np.allclose(turn.T @ turn, np.eye(3), atol=1e-4)),
-        "sform_code": 1,
-        "quaternion": quaternion[:3] * math.copysign(1, quaternion[3]),
-        "qoffset": volume.affine[:3, 3],
-        "sform": volume.affine[:3].ravel(),
-    }
-
-
-def header_bytes(volume: Volume, dtype: np.dtype) -> bytes:
-    """All that precedes the voxels. A volume that still lies on its NIfTI source's grid keeps both its forms."""
-    source = volume.source
-    if isinstance(source, NiftiSource) and np.allclose(_affine(source.geometry, volume.shape), volume.affine):
-        size, geometry = source.size, source.geometry
-    else:
-        size, geometry = 348 if max(volume.shape) < 2**15 else 540, _geometry(volume)
-    block = bytearray(size + 4)
-    header = np.frombuffer(block, _LAYOUTS[size], 1)
-    fields = {"size": size, "magic": _MAGIC[size], "dim": [3, *volume.shape, 1, 1, 1, 1], "offset": len(block)}
-    datatype = next(code for code, name in _TYPES.items() if name == dtype.str[1:])
-    for name, value in {**fields, **geometry, "datatype": datatype, "bitpix": 8 * dtype.itemsize}.items():
-        header[name] = value
-    header["scaling"] = 1, 0
-    return bytes(block)
-
-
-def write(volume: Volume, path: Path) -> None:
-    array = voxels.storable(volume.array)
-    header = header_bytes(volume, array.dtype)
+def write(volume: Volume, path: Path, legend: Legend = NO_LEGEND) -> None:
+    arrays, header = voxels.storable_volumes(volume), io.BytesIO()
+    nifti_header.header_for(volume, arrays[0].dtype, legend).write_to(header)
     if path.suffix.lower() == ".gz":
-        voxels.write_parts(path, *voxels.deflated(array, voxels.GZIP, header))
+        voxels.write_parts(path, *voxels.deflated(arrays, voxels.GZIP, header.getvalue()))
     else:
-        voxels.write_parts(path, header, *voxels.voxel_chunks(array))
+        voxels.write_parts(path, header.getvalue(), *voxels.voxel_chunks(arrays))

@@ -1,125 +1,136 @@
-"""NRRD, attached or detached."""
+"""NRRD, attached or detached. The voxels are streamed, which takes half of pynrrd's memory and far less time."""
 
 from __future__ import annotations
 
+import bz2
+import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
-from isal import igzip
 
 from fastseg.core.errors import InputError
-from fastseg.core.volume import Volume
-from fastseg.io.formats import voxels
+from fastseg.core.volume import FourthAxis, Volume
+from fastseg.io.formats import data_files, nrrd_header, voxels
+from fastseg.io.formats.nrrd_header import NrrdHeader
+from fastseg.io.legend import NO_LEGEND, Legend
+from fastseg.io.names import one_line, spelt
 from fastseg.io.source import FLIP_LPS, Source
 
-_BYTES = {"char": 1, "8": 1, "short": 2, "16": 2, "long": 8, "64": 8, "double": 8, "int": 4, "float": 4}  # first match
-_UNUSUAL = {"datafile", "lineskip", "byteskip"}
-_MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
+_SPELLINGS = {
+    "i1": "int8,int8_t,signed char",
+    "u1": "uint8,uint8_t,unsigned char,uchar",
+    "i2": "int16,int16_t,short,short int,signed short,signed short int",
+    "u2": "uint16,uint16_t,ushort,unsigned short,unsigned short int",
+    "i4": "int32,int32_t,int,signed int",
+    "u4": "uint32,uint32_t,uint,unsigned int",
+    "i8": "int64,int64_t,longlong,long long,long long int,signed long long,signed long long int",
+    "u8": "uint64,uint64_t,ulonglong,unsigned long long,unsigned long long int",
+    "f4": "float",
+    "f8": "double",
+}
+_TYPES = {name: code for code, names in _SPELLINGS.items() for name in names.split(",")}
+_ENCODINGS = {name: name for name in ("raw", "gzip", "bzip2", "hex", "text")}
+_ENCODINGS |= {"gz": "gzip", "bz2": "bzip2", "txt": "text", "ascii": "text"}
 
 
-def _read_header(file: BinaryIO) -> dict[str, Any]:
-    import nrrd
-
-    if file.read(4) != b"NRRD":
-        raise InputError("not an NRRD file")
-    file.seek(0)
-    # pynrrd drops non-ASCII characters from lines that it decodes itself.
-    return dict(nrrd.read_header(line.decode(errors="replace") for line in iter(file.readline, b"")))
-
-
-def read_header(path: Path) -> dict[str, Any]:
+def read_header(path: Path) -> NrrdHeader:
     with path.open("rb") as file:
-        return _read_header(file)
+        return nrrd_header.read_header(file)
 
 
-def data_file(path: Path) -> Path:
-    header = read_header(path)
-    data = path.parent / header.get("data file", header.get("datafile", path.name))
-    if not data.is_file():
-        raise InputError(f"its voxels should be in the single file {data.name}, which is missing")
-    return data
+def read_legend(path: Path) -> Legend:
+    return Legend.from_keys(read_header(path).keys)
 
 
-def _read_array(header: dict[str, Any], file: BinaryIO, path: Path) -> np.ndarray:
-    """The usual layout, gzip right after the header, is streamed: pynrrd takes twice the memory and far longer."""
-    if header["encoding"] not in ("gzip", "gz") or _UNUSUAL & {key.replace(" ", "") for key in header}:
-        import nrrd
-
-        return nrrd.read_data(header, file, str(path))
-    name, order = header["type"], ">" if header.get("endian") == "big" else "<"
-    size = next(size for word, size in _BYTES.items() if word in name)
-    kind = "f" if name in ("float", "double") else "u" if name.startswith("u") else "i"
-    stream = igzip.IGzipFile(fileobj=file)
-    array = voxels.read_voxels(stream, header["sizes"].tolist(), np.dtype(f"{order}{kind}{size}"))
-    if stream.read(1):  # reaching the end is what checks gzip's checksum
-        raise InputError("it holds more voxels than its header says")
-    return array
+def files_of(path: Path) -> list[Path]:
+    """The header's file, then any others that hold its voxels."""
+    return [path, *_opened(path)[1]]
 
 
-def read_layers(path: Path) -> list[Volume]:
-    """Each 3D volume of the file."""
-    source = Source((path.absolute(), data_file(path).absolute()))
+def _opened(path: Path) -> tuple[NrrdHeader, list[Path], int]:
+    """The header, its data files, and where attached voxels begin."""
     with path.open("rb") as file:
-        header = _read_header(file)
-        voxels.check_size(header["sizes"].tolist())
-        array = _read_array(header, file, path)
-    axes, affine = _geometry(header)
-    array = np.moveaxis(array.astype(array.dtype.newbyteorder("="), copy=False), axes, range(len(axes)))
-    shape = (*array.shape[: len(axes)], 1, 1)[:3]
-    array = array.reshape(*shape, array.size // math.prod(shape))
-    return [Volume(array[..., layer], affine, source) for layer in range(array.shape[3])]
+        header = nrrd_header.read_header(file)
+        if "data file" in header.fields:
+            return header, data_files.named_files(path, header.fields["data file"], file), 0
+        return header, [], file.tell()
 
 
 def read(path: Path, channel: int | None = None) -> Volume:
-    layers = read_layers(path)
-    return layers[voxels.choose_channel(len(layers), channel)]
+    header, files, start = _opened(path)
+    sizes = header.fields["sizes"].tolist()
+    voxels.check_size(sizes)
+    if header.fields.get("dimension", len(sizes)) != len(sizes):
+        raise InputError("its header's dimension and sizes disagree")
+    axes, affine = nrrd_header.geometry(header.fields)
+    array = data_files.read_parts(files if not start else [path], sizes, partial(_read_part, header, start))
+    array = np.moveaxis(array, axes, range(len(axes)))
+    shape = (*array.shape[: len(axes)], 1, 1)[:3]
+    source = Source(tuple(file.absolute() for file in (path, *files)))
+    array = array.reshape(*shape, array.size // math.prod(shape), order="F")
+    return voxels.volume_of(array, affine, source, _fourth_axis(header), channel)
 
 
-def _geometry(header: dict[str, Any]) -> tuple[list[int], np.ndarray]:
-    """The array axes that run through space, and their affine."""
-    rank = len(header["sizes"])
-    if "space directions" in header:
-        steps = np.asarray(header["space directions"], float)
-        axes = [axis for axis in range(rank) if np.isfinite(steps[axis]).all()][:3]
-        steps = steps[axes, :3]
-    else:
-        kinds = header.get("kinds", ["domain"] * rank)
-        axes = [axis for axis in range(rank) if kinds[axis] in ("domain", "space", "???", "none")][:3]
-        steps = np.diag(np.nan_to_num(header.get("spacings", np.ones(rank))[axes], nan=1.0))
-    affine, origin = np.eye(4), np.asarray(header.get("space origin", np.zeros(3)), float)[:3]
-    affine[: steps.shape[1], : len(axes)], affine[: len(origin), 3] = steps.T, origin
-    if len(axes) == 2:
-        normal = np.cross(affine[:3, 0], affine[:3, 1])
-        affine[:3, 2] = normal / np.linalg.norm(normal)
-    space = header.get("space", "LPS").lower()
-    initials = "".join(word[0] for word in space.split("-")) if "-" in space else space
-    signs = {"ras": [1, 1, 1], "las": [-1, 1, 1]}.get(initials[:3], [-1, -1, 1])
-    unit = _MILLIMETRES.get(header.get("space units", ["mm"])[0], 1.0)
-    return axes, np.diag([*np.multiply(signs, unit), 1]) @ affine
+def _fourth_axis(header: NrrdHeader) -> FourthAxis | None:
+    kinds = " ".join(header.fields.get("kinds", ()))
+    if "time" in kinds or voxels.FRAMES_KEY in header.keys or "time" in header.fields.get("space", ""):
+        return "frames"
+    return "channels" if "vector" in kinds or "color" in kinds else None
 
 
-def write_array(array: np.ndarray, affine: np.ndarray, path: Path, fields: Mapping[str, object]) -> None:
-    """Write a 3D array, or a 4D one whose first axis lists layers. pynrrd's writer cannot hold accented names."""
-    array, layered = voxels.storable(array), array.ndim - 3
+def _read_part(header: NrrdHeader, start: int, path: Path, count: int) -> np.ndarray:
+    fields = header.fields
+    dtype, encoding = np.dtype(spelt(_TYPES, fields["type"], "type")), spelt(_ENCODINGS, fields["encoding"], "encoding")
+    if dtype.itemsize > 1 and encoding != "text":
+        if "endian" not in fields:
+            raise InputError("its header does not give the byte order (endian)")
+        dtype = np.dtype(spelt({"little": "<", "big": ">"}, fields["endian"], "endian") + dtype.str[1:])
+    skip, length = fields.get("byte skip", 0), count * dtype.itemsize
+    with path.open("rb") as file:
+        file.seek(start)
+        for _ in zip(range(fields.get("line skip", 0)), file, strict=False):
+            pass
+        stream: BinaryIO = file
+        if encoding in ("gzip", "bzip2"):
+            stream = voxels.gunzipped(file) if encoding == "gzip" else cast(BinaryIO, bz2.BZ2File(file))
+            if skip < 0:  # the voxels are the last bytes, and a compressed stream cannot go back for them
+                stream = io.BytesIO(stream.read())
+        here = stream.tell()
+        stream.seek(max(here, stream.seek(0, io.SEEK_END) - length) if skip < 0 else here + skip)
+        if encoding == "text":
+            return voxels.read_text(stream, count, dtype)
+        if encoding == "hex":
+            stream = io.BytesIO(bytes.fromhex("".join(stream.read().decode().split())))
+        return voxels.read_to_end(stream, count, dtype)
+
+
+def write(volume: Volume, path: Path, legend: Legend = NO_LEGEND) -> None:
+    # ITK cannot read an axis of the kind "time" beside three of space, so frames are a list with a key.
+    keys = legend.as_keys() | ({voxels.FRAMES_KEY: "true"} if volume.fourth_axis == "frames" else {})
+    kinds = ["domain"] * 3 + ["vector" if volume.fourth_axis == "channels" else "list"] * bool(volume.others)
+    write_arrays(voxels.storable_volumes(volume), kinds, volume.affine, path, keys)
+
+
+def write_arrays(
+    arrays: Sequence[np.ndarray], kinds: Sequence[str], affine: np.ndarray, path: Path, keys: Mapping[str, object]
+) -> None:
+    """Write one array, or several along a last axis. `kinds` names each axis. pynrrd's writer drops accents."""
     *steps, origin = (f"({','.join(map(str, column))})" for column in (FLIP_LPS @ affine)[:3].T)
     lines = [
         "NRRD0004",
-        f"type: { {'float32': 'float', 'float64': 'double'}.get(array.dtype.name, array.dtype.name) }",
-        f"dimension: {array.ndim}",
+        f"type: {_SPELLINGS[arrays[0].dtype.str[1:]].split(',')[0]}",
+        f"dimension: {len(kinds)}",
         "space: left-posterior-superior",
-        f"sizes: {' '.join(map(str, array.shape))}",
-        f"space directions: {'none ' * layered}{' '.join(steps)}",
-        f"kinds: {'list ' * layered}domain domain domain",
+        f"sizes: {' '.join(map(str, (*arrays[0].shape, len(arrays))[: len(kinds)]))}",
+        f"space directions: {' '.join(steps.pop(0) if kind == 'domain' else 'none' for kind in kinds)}",
+        f"kinds: {' '.join(kinds)}",
         "endian: little",
         "encoding: gzip",
         f"space origin: {origin}",
-        *(f"{key}:={' '.join(str(value).splitlines())}" for key, value in fields.items()),
+        *(f"{key}:=" + one_line(str(value)).replace("\\", "\\\\") for key, value in keys.items()),
     ]
-    voxels.write_parts(path, "\n".join([*lines, "\n"]).encode(errors="replace"), *voxels.deflated(array, voxels.GZIP))
-
-
-def write(volume: Volume, path: Path) -> None:
-    write_array(volume.array, volume.affine, path, {})
+    voxels.write_parts(path, "\n".join([*lines, "\n"]).encode(), *voxels.deflated(arrays, voxels.GZIP))

@@ -3,44 +3,53 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fastseg.core.errors import InputError
 from fastseg.core.palette import colour
-from fastseg.core.segmentation import Segment, Segmentation
-from fastseg.io.formats import nrrd
+from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.geometry.regrid import union
+from fastseg.io.formats import nrrd, voxels
+from fastseg.io.legend import Legend
 from fastseg.io.names import structures_named
 
 
-def segment_prefixes(header: dict[str, Any]) -> list[str]:
-    """`Segment0_` and so on; none for a plain NRRD file."""
-    numbers = {int(match[1]) for key in header if (match := re.fullmatch(r"Segment(\d+)_(ID|Name)", key))}
-    return [f"Segment{number}_" for number in sorted(numbers)]
+def structures_of(keys: Mapping[str, str]) -> dict[str, Structure]:
+    """By the prefix of their keys, `Segment0_` and so on. A plain NRRD file has none."""
+    numbers = {int(match[1]) for key in keys if (match := re.fullmatch(r"Segment(\d+)_(ID|Name)", key))}
+    prefixes = [f"Segment{number}_" for number in sorted(numbers)]
+    names = [keys.get(f"{prefix}Name") or keys[f"{prefix}ID"] for prefix in prefixes]
+    values = [int(keys.get(f"{prefix}LabelValue", 0)) for prefix in prefixes]
+    return dict(zip(prefixes, structures_named(names, values), strict=True))
+
+
+def read_legend(path: Path) -> Legend:
+    keys = nrrd.read_header(path).keys
+    return Legend({one.value: one.name for one in structures_of(keys).values()}, Legend.from_keys(keys).origin)
 
 
 def read(path: Path) -> Segmentation:
-    header, layers = nrrd.read_header(path), nrrd.read_layers(path)
-    prefixes, grid = segment_prefixes(header), layers[0].grid
-    if "space" not in header and "Segmentation_Extent" in header:
+    header, volume = nrrd.read_header(path), nrrd.read(path)
+    keys, grid, layers = header.keys, volume.grid, volume.channels
+    if "space" not in header.fields and "Segmentation_Extent" in keys:
         # The oldest layout is in RAS, with the origin of the image that the extent was cropped from.
         affine = np.diag([-1, -1, 1, 1]) @ grid.affine
-        affine[:3, 3] += affine[:3, :3] @ np.array(header["Segmentation_Extent"].split()[::2], float)
+        affine[:3, 3] += affine[:3, :3] @ np.array(keys["Segmentation_Extent"].split()[::2], float)
         grid = replace(grid, affine=affine)
-    names = [header.get(f"{prefix}Name") or header[f"{prefix}ID"] for prefix in prefixes]
-    values = [int(header.get(f"{prefix}LabelValue", 0)) for prefix in prefixes]
+    by_value = [{one.structure.value: one for one in Segmentation.from_labels(layer).segments} for layer in layers]
     segments = []
-    for index, (prefix, structure) in enumerate(zip(prefixes, structures_named(names, values), strict=True)):
+    for index, (prefix, structure) in enumerate(structures_of(keys).items()):
         # Before label values, each segment had a layer to itself.
-        layer = int(header.get(f"{prefix}Layer", 0 if values[index] else index))
+        value = int(keys.get(f"{prefix}LabelValue", 0))
+        layer = int(keys.get(f"{prefix}Layer", 0 if value else index))
         if not 0 <= layer < len(layers):
             raise InputError(f"the segment {structure.name} is in layer {layer}, which the file does not have")
-        array = layers[layer].array
-        segments.append(Segment.from_mask(structure, array == values[index] if values[index] else array))
-    return Segmentation(grid, tuple(segments))
+        segments.append(union(structure, [one for own, one in by_value[layer].items() if value in (0, own)]))
+    return Segmentation(grid, tuple(segments), origin=Legend.from_keys(keys).origin)
 
 
 def write(segmentation: Segmentation, path: Path) -> None:
@@ -49,6 +58,7 @@ def write(segmentation: Segmentation, path: Path) -> None:
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+        **Legend(origin=segmentation.origin).as_keys(),
     }
     for index, segment in enumerate(segmentation.segments):
         free = (
@@ -71,5 +81,5 @@ def write(segmentation: Segmentation, path: Path) -> None:
         }
         fields |= {f"Segment{index}_{key}": value for key, value in own.items()}
     arrays = [Segmentation(segmentation.grid, tuple(layer)).labels.array for layer in layers]
-    array = arrays[0] if len(arrays) == 1 else np.stack([layer.T for layer in arrays], axis=-1).T
-    nrrd.write_array(array, segmentation.grid.affine, path, fields)
+    array = voxels.storable(arrays[0] if len(arrays) == 1 else voxels.interleaved(arrays))
+    nrrd.write_arrays([array], ["list", *["domain"] * 3][-array.ndim :], segmentation.grid.affine, path, fields)
