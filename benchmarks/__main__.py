@@ -10,8 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.chart import draw_chart
-from benchmarks.harness import Context
+from benchmarks.harness import Context, fingerprint
 from fastseg.core.threads import available_cores
+from fastseg.core.version import VERSION
 
 SUITE = (
     "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",
@@ -46,13 +47,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"which to run (default: all): {', '.join(SUITE)}")
     parser.add_argument("--data", type=Path, help="the folder of real data sets; without it, a quick run on phantoms")
-    parser.add_argument("--peer", help="the multi-atlas command, which is called with DATASET IMAGES OUT")
+    parser.add_argument("--peer", action="store_true", help="also time multi-atlas and a large U-Net (the peers extra)")
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("build/benchmarks.json"), help="figures are added to it"
     )
     parser.add_argument("--compare", type=Path, metavar="JSON", help="an earlier run")
     parser.add_argument("--chart", type=Path, metavar="PNG", help="default: beside the output")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep trained models here, and use those that are")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep trained models for runs of the same code")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(SUITE):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
@@ -61,20 +62,22 @@ def main():
     figures = json.loads(output.read_text()) if output.exists() else {}
     if figures.get("setting", {}).get("mode", mode) != mode:
         parser.error(f"{output} holds a run in another mode: choose another file")
+    data = arguments.data and arguments.data.resolve()
+    code = fingerprint(data)
     figures["setting"] = {
         "mode": mode,
         "machine": f"{platform.machine()}, {available_cores()} cores, Python {platform.python_version()}",
-        "versions": {name: version(name) for name in ("fastseg", "numba", "numpy")},
+        "versions": {"fastseg": VERSION} | {name: version(name) for name in ("numba", "numpy")},
+        "fingerprints": figures.get("setting", {}).get("fingerprints", {}),  # of the code behind each benchmark
     }
     with tempfile.TemporaryDirectory() as temporary:
-        context = Context(
-            (arguments.keep or Path(temporary)).resolve(), arguments.data and arguments.data.resolve(), arguments.peer
-        )
+        context = Context((arguments.keep or Path(temporary)).resolve() / code, data, arguments.peer)
         for folder in (context.scratch, output.parent):
             folder.mkdir(parents=True, exist_ok=True)
         for name in arguments.names or SUITE:
             print(name, file=sys.stderr)
             figures[name] = import_module(f"benchmarks.{name}").run(context)
+            figures["setting"]["fingerprints"][name] = code
             output.write_text(json.dumps(figures, indent=1, default=float) + "\n")
     figures = json.loads(output.read_text())
     draw_chart(figures, arguments.chart or output.with_suffix(".png"))

@@ -1,40 +1,46 @@
-"""The README's chart: seconds for a scan, beside the peer of the same run."""
+"""The README's chart: the seconds that one scan takes, beside the peers of the same run on the same cores."""
 
 from matplotlib.figure import Figure
 
-COLOURS = {"default": "#1565c0", "paper": "#90b8e6", "peer": "#9e9e9e"}
+COLOURS = {"default": "#1565c0", "paper": "#90b8e6"}
+PEERS = {"sliding_unet": "U-Net of nnU-Net's shape", "multi_atlas": "multi-atlas", "reference": "NumPy + pykdtree"}
 
 
 def _groups(figures):
-    """A title, the peer's name and the seconds of each contestant."""
+    """A title, and the latency of each contestant."""
     for name, row in figures.get("aam_speed", {}).items():
-        if batch := row.get("batch"):
-            times = {"peer": batch.get("peer_seconds"), **{key: batch[key]["seconds"] for key in ("paper", "default")}}
-            yield f"AAM, {name}: file to file, in a batch", "multi-atlas", times
+        if race := row.get("peers"):
+            yield f"AAM, {name}", {key: result["latency_seconds"] for key, result in race.items()}
     if row := figures.get("asm_speed"):
-        times = {"peer": row["reference"]["seconds"], **{key: row[key]["seconds"] for key in ("paper", "default")}}
-        yield f"ASM, synthetic aneurysm of {' × '.join(map(str, row['voxels']))}: in memory", "NumPy + pykdtree", times
+        times = {key: row[key]["seconds"] for key in ("reference", "paper", "default")}
+        yield f"ASM, synthetic aneurysm of {' × '.join(map(str, row['voxels']))}", times
+
+
+def _name(key, seconds):
+    """The NumPy ASM does the work of the paper preset, so that is the only one to be compared with it."""
+    if key not in PEERS:
+        return f"fastseg {key}", f"{seconds[key]:.2g} s"
+    ours = "paper" if key == "reference" else "default"
+    return PEERS[key], f"{seconds[key]:.3g} s ({seconds[key] / seconds[ours]:.0f}× fastseg {ours})"
 
 
 def draw_chart(figures, path):
     groups = list(_groups(figures))
     if not groups:
         return
-    figure = Figure(figsize=(7.5, 1.3 * len(groups) + 0.4), layout="constrained")
-    for axes, (title, peer, times) in zip(
-        figure.subplots(len(groups), sharex=True, squeeze=False)[:, 0], groups, strict=True
-    ):
-        shown = {key: taken for key, taken in times.items() if taken}
-        names = [peer if key == "peer" else f"fastseg {key}" for key in shown]
-        bars = axes.barh(names, list(shown.values()), color=[COLOURS[key] for key in shown], log=True)
-        ratios = [
-            f"  ({times['peer'] / t:.0f}× faster)" if key != "peer" and times["peer"] else ""
-            for key, t in shown.items()
-        ]
-        axes.bar_label(bars, [f"{t:.2g} s{ratio}" for t, ratio in zip(shown.values(), ratios, strict=True)], padding=4)
-        axes.set(xlim=(0.005, 30))
+    heights = [len(seconds) for _, seconds in groups]
+    figure = Figure(figsize=(8, 0.25 * sum(heights) + 0.4 * len(groups) + 0.5), layout="constrained")
+    panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    every = [taken for _, seconds in groups for taken in seconds.values()]
+    for axes, (title, seconds) in zip(panels, groups, strict=True):
+        names, labels = zip(*(_name(key, seconds) for key in seconds), strict=True)
+        bars = axes.barh(
+            names, list(seconds.values()), color=[COLOURS.get(key, "#9e9e9e") for key in seconds], log=True
+        )
+        axes.bar_label(bars, labels, padding=4)
+        axes.set(xlim=(min(every) / 2, max(every) * (max(every) / min(every)) ** 0.6 * 2))
         axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel(f"Seconds a scan ({figures['setting']['machine']})")
+    axes.set_xlabel(f"Seconds for one scan in memory ({figures['setting']['machine']})")
     figure.savefig(path, dpi=110)

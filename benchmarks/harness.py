@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import hashlib
 import statistics
 import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+
+CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -18,11 +22,23 @@ class Context:
 
     scratch: Path  # kept between benchmarks and runs, so that models are trained once
     data: Path | None = None  # the folder of real data sets; None in quick mode, which uses small phantoms
-    peer: str | None = None  # the multi-atlas command, called with DATASET IMAGES OUT
+    peer: bool = False  # whether to time the slow peers too
 
     @property
     def quick(self) -> bool:
         return self.data is None
+
+
+def fingerprint(data: Path | None, checkout: Path = CHECKOUT) -> str:
+    """A name for all that decides a trained model: the package, the benchmarks' training code, libraries and data."""
+    sources = sorted([*checkout.glob("fastseg/**/*.py"), *checkout.glob("benchmarks/*_common.py")])
+    scans = sorted(path for path in data.rglob("*") if path.is_file()) if data else []
+    facts = [
+        [(path.relative_to(checkout), path.read_bytes()) for path in sources],
+        [version(name) for name in ("numba", "numpy", "scipy")],
+        [data, *((path, path.stat().st_size, path.stat().st_mtime_ns) for path in scans)],
+    ]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
 def seconds(work: Callable[[], object], repeats: int = 5, *, warm: bool = True) -> float:

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+from benchmarks.harness import CHECKOUT
 
 
 def call(folder: Path, *command: object, status: int = 0) -> str:
