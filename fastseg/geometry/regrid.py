@@ -15,6 +15,7 @@ from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.volume import SAME_GRID_VOXELS, Grid, corners, transform
 
 _COVERED = 0.9  # the share of a grid that another must cover; a judgement, not tuned on data
+_MOST_GROWN = 2**30  # voxels; crops that lie farther apart are not of one scan
 
 
 @runtime_checkable
@@ -25,9 +26,15 @@ class Placed(Protocol):
     def placements(self) -> tuple[Grid, ...]: ...
 
 
-def largest(grids: Sequence[Grid]) -> Grid:
-    """The grid that covers most space."""
-    return max(grids, key=lambda grid: math.prod(grid.shape) * grid.voxel_ml)
+def covering(grids: Sequence[Grid]) -> Grid:
+    """The grid that covers most space, grown to hold those that are other crops of the same voxels."""
+    grid = max(grids, key=lambda grid: math.prod(grid.shape) * grid.voxel_ml)
+    crops = [one for one in grids if sorted(one.shape) != sorted(grid.shape) and same_lattice(one, grid)]
+    ends = [grid.to_voxels(one.to_patient(corners((0, 0, 0), np.subtract(one.shape, 1)))) for one in (grid, *crops)]
+    low, high = np.rint([np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1)) + 1]).astype(int)
+    if tuple(high - low) == tuple(grid.shape) or math.prod((high - low).tolist()) > _MOST_GROWN:
+        return grid
+    return grid.crop(tuple(map(slice, low.tolist(), high.tolist())))
 
 
 def grid_text(grid: Grid) -> str:

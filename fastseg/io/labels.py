@@ -205,16 +205,17 @@ def _also_from(grid: Grid, files: list[Path]) -> Grid:
 
 
 def _from_masks(masks: Mapping[str, ImageLike], grid: Grid | None) -> Segmentation:
-    """Without a grid, masks that are cropped differently go on the grid of the largest."""
+    """Without a grid, masks that are cropped differently go on one that covers them all."""
     check_mapping(masks, str, object, "labels", "a mapping from names to masks")
     if not masks:
         raise InputError("there are no masks")
     singles = [as_segmentation(mask, grid) for mask in masks.values()]
-    grid = grid or regrid.largest([one.grid for one in singles])
+    grid = grid or regrid.covering([one.grid for one in singles])
     singles = [regrid.on_grid(one, grid) for one in singles]
     segments = []
     for structure, one in zip(structures_named(list(masks)), singles, strict=True):
         if (count := sum(bool(segment.inside.size) for segment in one.segments)) > 1:
             raise InputError(f"the mask {structure.name} has {count} values; one mask a structure is expected")
         segments.append(regrid.union(structure, one.segments))
-    return Segmentation(grid, tuple(segments), tuple(dict.fromkeys(note for one in singles for note in one.notes)))
+    notes = tuple(dict.fromkeys(note for one in singles for note in one.notes))
+    return Segmentation(grid, tuple(segments), notes, counted=True)

@@ -59,7 +59,7 @@ def merge(
         The file to write. Without it, the labels are only returned.
     image : path or image, optional
         The scan, whose grid the output takes. RTSTRUCT and SEG need its DICOM series, unless that lies beside an
-        RTSTRUCT among the inputs. By default, the grid is that of the input that covers most.
+        RTSTRUCT among the inputs. By default, the grid is one that covers all the inputs.
     series : str or int, optional
         Which series of the folder `image` is the scan.
     format : str, optional
@@ -91,6 +91,8 @@ def merge(
     parts = _read(inputs, _image_grid(image, series))
     parts = _renamed(inputs, parts, names or {}, base)
     merged = _joined(parts, format)
+    if format in ("rtstruct", "seg"):
+        _check_series(merged.grid, format)
     if output is not None:
         files = [*source_files(merged.grid), *(file for one in inputs if one.path for file in input_files(one.path))]
         if base and base.structure_set:
@@ -103,6 +105,15 @@ def merge(
         else:
             write_labels(merged, output, format=format, overwrite=overwrite, inputs=files)
     return merged
+
+
+def _check_series(grid: Grid, format: str) -> None:
+    from fastseg.io.dicom.series import dicom_source
+
+    if dicom_source(grid) is None:
+        raise InputError(
+            f"the format {format} refers to a DICOM series: give its folder with --image (image= in Python)"
+        )
 
 
 def _input(labels: LabelsLike, number: int) -> _Input:
@@ -129,7 +140,7 @@ def _image_grid(image: ImageLike | None, series: str | int | None) -> Grid | Non
 
 
 def _read(inputs: list[_Input], grid: Grid | None) -> list[Segmentation]:
-    """All on one grid. Without an image's, an RTSTRUCT's series gives it, or else the labels that cover most."""
+    """All on one grid. Without an image's, an RTSTRUCT's series gives it, or else the labels do."""
 
     def read(one: _Input, grid: Grid | None) -> Segmentation:
         names = label_names(one.path) if one.path and is_label_map(one.path) else None
@@ -144,9 +155,9 @@ def _read(inputs: list[_Input], grid: Grid | None) -> list[Segmentation]:
             except InputError as error:  # an RTSTRUCT may still be read on another input's grid
                 problems.append(error)
         if not parts:
-            raise InputError(f"{problems[0]}{'; give the scan with --image' if inputs[0].structure_set else ''}")
+            raise problems[0]
         series = [part.grid for one, part in parts.items() if one.structure_set]
-        grid = series[0] if series else regrid.largest([part.grid for part in parts.values()])
+        grid = series[0] if series else regrid.covering([part.grid for part in parts.values()])
     # Reading again on the grid checks the frame of reference, and places planes on the right slices.
     return [parts[one] if one in parts and parts[one].grid is grid else read(one, grid) for one in inputs]
 

@@ -253,3 +253,116 @@ def test_a_source_with_invalid_tags_is_written_all_the_same(tmp_path, format):
     (path,) = io.write_labels(labels, tmp_path / "out", format=format)
     assert_same_masks(io.read_labels(path), labels)
     assert b"A\\B" in path.read_bytes()
+
+
+def squares(path, *rois, kind="CLOSED_PLANAR"):
+    """Replace a structure set's ROIs. Each is its tags, and squares (low, high) that it has on slice 3."""
+    grid, dataset = io.read_labels(path).grid, dcmread(path)
+    dataset.StructureSetROISequence, dataset.ROIContourSequence = [], []
+    for number, (tags, ends) in enumerate(rois, 1):
+        tags = {"ROINumber": number, "ROIName": str(number), **tags}
+        outlines = [np.array([(a, a, 3.5), (b, a, 3.5), (b, b, 3.5), (a, b, 3.5)]) - 0.5 for a, b in ends]
+        points = [decimals((grid.to_patient(outline) * (-1, -1, 1)).ravel()) for outline in outlines]
+        drawn = [item(ContourGeometricType=kind, ContourData=data) for data in points]
+        dataset.StructureSetROISequence.append(item(**tags))
+        dataset.ROIContourSequence.append(item(ReferencedROINumber=tags["ROINumber"], ContourSequence=drawn))
+    dataset.save_as(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("ends", "kind", "voxels"),
+    [
+        ([(0, 10), (7, 17)], "CLOSED_PLANAR", 191),
+        ([(0, 10), (7, 17)], "CLOSEDPLANAR_XOR", 182),
+        ([(0, 10), (0.01, 10.01)], "CLOSED_PLANAR", 100),  # a copy, rounded otherwise
+        ([(0, 10), (0, 4)], "CLOSED_PLANAR", 84),  # a hole that touches the outline
+        ([(4, 6), (0, 10), (2, 8)], "CLOSED_PLANAR", 68),  # an island in a hole
+        ([(0, 10), (2, 8), (6, 12)], "CLOSED_PLANAR", 88),  # a third covers part of the hole
+    ],
+)
+def test_contours_that_overlap_are_joined_unless_they_nest(tmp_path, ends, kind, voxels):
+    (path,) = io.write_labels(series_with_masks(tmp_path), tmp_path / "a.rtstruct.dcm")
+    assert io.read_labels(squares(path, ({}, ends), kind=kind)).segments[0].voxels == voxels
+
+
+def test_an_roi_of_another_frame_of_reference_is_not_drawn(tmp_path):
+    labels = series_with_masks(tmp_path)
+    (path,) = io.write_labels(labels, tmp_path / "a.rtstruct.dcm")
+    frames = labels.grid.source.tags["FrameOfReferenceUID"], "1.2.3"
+    squares(path, *(({"ReferencedFrameOfReferenceUID": frame}, [(0, 5)]) for frame in frames))
+    found = io.read_labels(path)
+    assert (list(found), found.notes) == (["1"], ("2 is skipped: it is in another frame of reference",))
+    assert "2 frames of reference" in refusal(io.read_labels, path, scan().grid)
+
+
+def test_rois_that_share_a_number_are_told_apart_by_order(tmp_path):
+    (path,) = io.write_labels(series_with_masks(tmp_path), tmp_path / "a.rtstruct.dcm")
+    squares(path, ({"ROINumber": 1}, [(0, 5)]), ({"ROINumber": 1}, [(6, 8)]))
+    assert [one.voxels for one in io.read_labels(path).segments] == [25, 4]
+
+
+@pytest.mark.parametrize("folder", ["ct", "rt"])
+def test_without_a_series_reference_the_frame_of_reference_finds_the_series(tmp_path, folder):
+    labels = series_with_masks(tmp_path / "ct")
+    dataset = dcmread(path := io.write_labels(labels, tmp_path / folder / "a.rtstruct.dcm")[0])
+    del dataset.ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence
+    dataset.save_as(path)
+    series(tmp_path / "another patient")
+    assert_same_masks(io.read_labels(path), labels)
+    series(tmp_path / "thin", FrameOfReferenceUID=dataset.FrameOfReferenceUID)
+    assert folder == "ct" or "several share" in refusal(io.read_labels, path)
+
+
+@pytest.mark.parametrize("planes", [[3], [2, 3], [2, 3, 4]])
+@pytest.mark.parametrize("folder", ["ct", "far/away/rt"])
+def test_few_planes_keep_their_volume_on_a_finer_grid(tmp_path, planes, folder):
+    grid = io.read_image(series(tmp_path / "ct")).grid
+    mask = masks(grid)["Brain Stem"].array & np.isin(np.arange(7), planes)
+    (path,) = io.write_labels(masks(grid, a=mask), tmp_path / folder / "a.rtstruct.dcm")
+    thinner = grid.affine @ [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1 / 5, -2 / 5], [0, 0, 0, 1]]
+    np.testing.assert_array_equal(io.read_labels(path, Grid((23, 18, 35), thinner))["a"].array, mask.repeat(5, axis=2))
+
+
+@pytest.mark.parametrize("thickness", [1.25, 5])
+def test_a_segs_thickness_is_not_taken_for_its_step(tmp_path, thickness):
+    labels = series_with_masks(tmp_path / "ct")
+    dataset = dcmread(path := io.write_labels(labels, tmp_path / "far/away/a.seg.dcm")[0])
+    (measures,) = dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence
+    measures.SliceThickness = thickness
+    del measures.SpacingBetweenSlices
+    dataset.save_as(path)
+    for grid in (None, scan().grid):
+        assert_same_masks(io.read_labels(path, grid), labels)
+
+
+def test_a_label_maps_padding_value_is_no_structure(tmp_path):
+    grid = io.read_image(series(tmp_path)).grid
+    labels = masks(grid, a=np.indices(SHAPE)[0] < 9)
+    dataset = dcmread(path := io.write_labels(labels, tmp_path / "a.seg.dcm")[0])
+    pixels = np.where(dataset.pixel_array, 1, 255).astype(np.uint8)
+    dataset.update(item(SegmentationType="LABELMAP", BitsAllocated=8, BitsStored=8))
+    dataset.add_new("PixelData", "OB", pixels.tobytes())
+    dataset.add_new("PixelPaddingValue", "US", 255)
+    dataset.SegmentSequence.append(item(SegmentNumber=255, SegmentLabel="outside"))
+    dataset.save_as(path)
+    assert_same_masks(io.read_labels(path), labels)
+
+
+def test_what_is_written_follows_the_conditional_parts_of_the_standard(tmp_path):
+    lossy = {
+        "LossyImageCompression": "01",
+        "LossyImageCompressionRatio": 10,
+        "LossyImageCompressionMethod": "ISO_10918_1",
+    }
+    grid = io.read_image(series(tmp_path, NumberOfFrames=1, **lossy)).grid
+    labels = masks(grid, ring=masks(grid)["Brain Stem"].array & (np.arange(7) == 3))
+    seg, rtstruct = (dcmread(io.write_labels(labels, tmp_path / "a", format=one)[0]) for one in ("seg", "rtstruct"))
+    assert {keyword: seg.get(keyword) for keyword in lossy} == lossy
+    assert [one.FrameContentSequence[0].DimensionIndexValues[1] for one in seg.PerFrameFunctionalGroupsSequence] == [
+        1,
+        2,
+        3,
+    ]
+    assert "ReferencedFrameNumber" not in {element.keyword for element in rtstruct.iterall()}
+    assert len(rtstruct.ROIContourSequence[0].ContourSequence) == 2  # the ring with a keyhole, and the island

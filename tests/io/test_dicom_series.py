@@ -4,9 +4,11 @@ import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import gdcm
 import numpy as np
 import pytest
 from pydicom import dcmread, uid
+from pydicom.pixels import get_decoder
 
 from benchmarks.files import orientations
 from fastseg import io
@@ -124,8 +126,9 @@ def test_unused_bits_are_dropped_and_the_sign_extended(tmp_path):
 
 
 @pytest.mark.parametrize("syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless"])
-def test_compressed_pixels(tmp_path, syntax):
-    gdcm = pytest.importorskip("gdcm")
+def test_compressed_pixels(tmp_path, syntax, monkeypatch):
+    decoder = get_decoder(uid.JPEGLSLossless)  # as installed: the test extra brings another plugin
+    monkeypatch.setattr(decoder, "_available", {"gdcm": decoder._available["gdcm"]})
     volume = Volume(scan(shape=(40, 36, 3)).array // 16, OBLIQUE)
     for path in series(tmp_path, volume).iterdir():
         reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()

@@ -11,28 +11,25 @@ from fastseg import io
 from fastseg.core.errors import InputError
 from tests.io.samples import assert_same
 
-NO_VOLUME = ("localizer", "4d", "nifti2", "functional", "Overlapping")
-
 
 def test_each_sample_has_its_listed_geometry_or_says_why_not(shared_data):
-    pytest.importorskip("gdcm")
     pattern = r"\*\*((?:dicom_[ms]\w+[se]|n\w+|meta\w+)/\S+?)\*\*.*\n  shape \((.*?)\), .*?origin \((.*?)\), axes (\w+)"
     entries = re.findall(pattern, (shared_data / "formats/SOURCES.md").read_text())
     assert len(entries) > 35
     for name, shape, origin, axes in entries:
         path = shared_data / "formats" / name
-        if any(word in name for word in NO_VOLUME):
-            with pytest.raises(InputError, match=r"not a (single )?3D volume"):
+        if "localizer" in name:
+            with pytest.raises(InputError, match="not a 3D volume"):
                 io.read_image(path)
             continue
         volume = io.read_image(path)
         np.testing.assert_allclose(volume.affine[:3, 3] * (-1, -1, 1), np.array(origin.split(","), float), atol=0.01)
-        assert volume.notes or volume.shape == tuple(map(int, shape.split(",")[:3]))
+        sizes = tuple(map(int, shape.split(",")))
+        assert volume.notes or volume.shape == (sizes[1:] if "Overlapping" in name else sizes[:3])
         assert ".seg." in name or f"axes point to: {axes}" in io.describe(path)
 
 
 def test_each_slice_of_each_series_is_at_its_true_place(shared_data):
-    pytest.importorskip("gdcm")
     for folder in (shared_data / "formats/dicom_series").iterdir():
         if "localizer" in folder.name:
             continue

@@ -60,5 +60,5 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_a_missing_extra_gives_the_command():
-    with pytest.raises(MissingExtraError, match=r'pip install "\.\[dicom\]"'):
-        require("no_such_module", "dicom")
+    with pytest.raises(MissingExtraError, match=r'pip install "\.\[itk\]"'):
+        require("no_such_module", "itk")

@@ -23,6 +23,8 @@ from fastseg.io.legend import Legend
 from fastseg.io.names import listed
 from fastseg.io.source import reading
 
+_NO_GRID = "an RTSTRUCT has no grid of its own, and the series that it was drawn on is not beside it: give the image"
+
 
 def read_dicom_labels(path: Path, grid: Grid | None, *, is_start: bool = False) -> Segmentation:
     """From an RTSTRUCT or SEG file, or a folder that holds one. The few planes of a start stay one slice thick."""
@@ -46,10 +48,13 @@ def read_dicom_labels(path: Path, grid: Grid | None, *, is_start: bool = False) 
         if not is_rtstruct(header):
             labels = seg.read(header, grid, drawn_on)
         elif grid is None:
-            raise InputError("an RTSTRUCT has no grid of its own, and the series that it was drawn on is not beside it")
+            raise InputError(_NO_GRID)
         else:
             labels = rtstruct.read(header.dataset, grid, drawn_on, frames)
-        return replace(labels, origin=_legend(header).origin)
+        origin = _legend(header).origin
+        # Only a label-map SEG, and the ROI numbers of fastseg's own results, stand for label values.
+        valued = origin is not None if is_rtstruct(header) else header.dataset.SegmentationType == "LABELMAP"
+        return replace(labels, origin=origin, counted=not valued)
 
 
 def read_dicom_legend(path: Path) -> Legend:
