@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from fastseg.core.volume import Box, shared_box
 _MARGIN = 0.1  # of a voxel, kept between a contour and any centre, so that every reader fills it alike
 _ROUNDS = 30  # of smoothing; enough to take the staircase off a disc of radius 20
 _FEWEST_TO_SMOOTH = 12  # smoothing would only shrink the outline of a few voxels
+_BATCH_POINTS = 8192  # smoothed together: few calls, and still within the cache
 _CHANNEL_OFFSET = _MARGIN / 2  # a keyhole's channel runs beside a row of centres, never through it
 # Whether one contour is a hole in another is judged on a lattice over it. Judgements, not tuned on data.
 _LATTICE = 48
@@ -26,8 +30,10 @@ def fill(polygons: list[np.ndarray], shape: tuple[int, ...]) -> tuple[np.ndarray
 
 def fill_nested(polygons: list[np.ndarray], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Like `fill`, but only a polygon that lies within another is a hole in it. Others that overlap are joined."""
+    if len(polygons) == 1:
+        return fill(polygons, shape)
     (low, high), ordered = _box(polygons, shape), sorted(polygons, key=lambda polygon: -abs(_signed_area(polygon)))
-    holders = _holders(ordered) if len(ordered) > 1 else [[]]
+    holders = _holders(ordered)
     whole = np.zeros(high - low, bool)
     holes: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
     for index in reversed(range(len(ordered))):
@@ -61,10 +67,12 @@ def _winding_numbers(starts: np.ndarray, ends: np.ndarray, planes: np.ndarray, s
     row = first[edge] + np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
     start, run = starts[edge], (ends - starts)[edge]
     crossing = np.round(start[:, 0] + (row - start[:, 1]) * run[:, 0] / run[:, 1], 9)
-    turns = np.zeros((shape[0] + 1, *shape[1:]), np.int8)
-    column = np.clip(np.ceil(crossing), 0, shape[0]).astype(int)
-    np.add.at(turns.ravel(), (column * shape[1] + row) * shape[2] + planes[edge], -np.sign(run[:, 1]).astype(np.int8))
-    return np.cumsum(turns[:-1], axis=0, dtype=np.int8)
+    at = (planes[edge] * shape[1] + row) * shape[0] + np.clip(np.ceil(crossing), 0, shape[0]).astype(int)
+    order = np.argsort(at)
+    # Each row's crossings add up to nothing, so one running sum serves all rows, and the runs between are constant.
+    turns = np.cumsum(np.append(0, np.where(run[order, 1] < 0, 1, -1)), dtype=np.int8)
+    bounds = np.concatenate([[0], at[order], [math.prod(shape)]])
+    return np.repeat(turns, bounds[1:] - bounds[:-1]).reshape(shape, order="F")
 
 
 def _even_odd(polygons: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -109,15 +117,20 @@ def _is_within(inner: np.ndarray, outer: np.ndarray) -> bool:
     return bool(np.count_nonzero(mine & theirs) >= _NESTED * np.count_nonzero(mine))
 
 
-def trace(mask: np.ndarray) -> list[np.ndarray]:
-    """Smooth (n, 2) polygons, holes included, whose even-odd fill is the mask."""
+def trace(masks: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+    """For each 2D mask, smooth (n, 2) polygons, holes included, whose even-odd fill is the mask."""
     from skimage.measure import find_contours
 
-    return [_smoothed(contour[:-1] - 1) for contour in find_contours(np.pad(mask, 1), 0.5)]
+    traced = [[contour[:-1] - 1 for contour in find_contours(np.pad(mask, 1), 0.5)] for mask in masks]
+    long = [polygon for polygons in traced for polygon in polygons if len(polygon) >= _FEWEST_TO_SMOOTH]
+    batches = np.cumsum([len(polygon) for polygon in long]) // _BATCH_POINTS
+    for _, batch in groupby(zip(batches, long, strict=True), key=lambda pair: pair[0]):
+        _smooth([polygon for _, polygon in batch])
+    return traced
 
 
 def with_keyholes(polygons: list[np.ndarray]) -> list[np.ndarray]:
-    """The polygons of `trace`, with each hole joined to its outline by a channel of no width. The fill is the same."""
+    """One mask's polygons from `trace`, with each hole joined to its outline by a channel of no width."""
     areas = list(map(_signed_area, polygons))
     outward = max(areas, key=abs, default=0.0)
     joined = dict(enumerate(polygons))
@@ -144,20 +157,21 @@ def _crossings(polygon: np.ndarray, row: float) -> list[tuple[float, int]]:
     return list(zip((start[:, 0] + (row - start[:, 1]) * run[:, 0] / run[:, 1]).tolist(), edges.tolist(), strict=True))
 
 
-def _smoothed(polygon: np.ndarray) -> np.ndarray:
-    """Each vertex lies between a centre inside and one outside. Sliding it there cannot change the fill."""
-    if len(polygon) < _FEWEST_TO_SMOOTH:
-        return polygon
-    slack = np.where(polygon % 1, 0.5 - _MARGIN, 0)
-    low, high = polygon - slack, polygon + slack
-    index = np.arange(len(polygon))
-    before, after = index - 1, (index + 1) % len(polygon)
+def _smooth(polygons: list[np.ndarray]) -> None:
+    """In place. Each vertex lies between a centre inside and one outside; sliding it there keeps the fill."""
+    ends = np.cumsum([len(polygon) for polygon in polygons])
+    starts, traced = np.append(0, ends[:-1]), np.concatenate(polygons)
+    before, after = np.arange(-1, ends[-1] - 1), np.arange(1, ends[-1] + 1)
+    before[starts], after[ends - 1] = ends - 1, starts
+    slack = np.where(traced.T % 1, 0.5 - _MARGIN, 0).astype(np.float32, order="C")
+    steps, shifts = (traced[after] - traced).T.astype(np.float32, order="C"), np.zeros_like(slack)
     for _ in range(_ROUNDS):
         # Evening out the curvature, rather than removing it, does not shrink the outline.
-        edges = polygon[after] - polygon
-        ahead = np.hypot(edges[:, :1], edges[:, 1:])
-        behind = ahead[before]
-        curvature = (edges / ahead - edges[before] / behind) / (ahead + behind)
-        excess = curvature - (curvature[before] + curvature[after]) / 2
-        polygon = np.minimum(np.maximum(polygon + 0.4 * ahead * behind * excess, low), high)
-    return polygon
+        edges = steps + shifts.take(after, axis=1) - shifts
+        ahead = np.sqrt(edges[0] ** 2 + edges[1] ** 2)
+        behind, tangents = ahead[before], edges / ahead
+        curvature = (tangents - tangents.take(before, axis=1)) / (ahead + behind)
+        excess = curvature - (curvature.take(before, axis=1) + curvature.take(after, axis=1)) / 2
+        shifts = np.minimum(np.maximum(shifts + 0.4 * ahead * behind * excess, -slack), slack)
+    for polygon, start in zip(polygons, starts, strict=True):
+        polygon += shifts.T[start : start + len(polygon)]

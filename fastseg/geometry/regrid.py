@@ -12,7 +12,7 @@ import numpy as np
 
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segment, Segmentation, Structure
-from fastseg.core.volume import SAME_GRID_VOXELS, Grid, corners, transform
+from fastseg.core.volume import SAME_GRID_VOXELS, Grid, Volume, corners, shared_box, transform
 
 _COVERED = 0.9  # the share of a grid that another must cover; a judgement, not tuned on data
 _MOST_GROWN = 2**30  # voxels; crops that lie farther apart are not of one scan
@@ -59,13 +59,21 @@ def share_inside(one: Grid, other: Grid) -> float:
 
 def resampled(segment: Segment, own: Grid, grid: Grid) -> Segment:
     """Each voxel of `grid` takes the value of the nearest voxel of `own`."""
+    if not segment.inside.size:
+        return segment
+    crop = own.crop(segment.box)
+    if same_lattice(crop, grid):
+        turned = Volume(segment.inside, crop.affine).aligned_to(grid.affine[:3, :3])
+        corner = np.rint(grid.to_voxels(turned.affine[:3, 3])).astype(int)
+        placed = tuple(map(slice, corner.tolist(), (corner + turned.shape).tolist()))
+        here, there = shared_box(placed, tuple(slice(0, size) for size in grid.shape))
+        return Segment.from_mask(segment.structure, turned.array[here], [part.start for part in there])
     from scipy.ndimage import affine_transform
 
-    crop = own.crop(segment.box)
     box = grid.box_around(crop.to_patient(corners(np.full(3, -0.5), np.array(crop.shape) - 0.5)))
     target = grid.crop(box)
     mask = np.zeros(target.shape, bool)
-    if mask.size and segment.inside.size:
+    if mask.size:
         mapping = np.linalg.inv(crop.affine) @ target.affine
         mapping[:3, 3] += 1e-4  # so that ties fall the same way for every structure
         affine_transform(segment.inside, mapping, output=mask, order=0, mode="grid-constant")

@@ -107,7 +107,9 @@ def write_labels(
         )
     if format not in LABEL_MAPS and not first:
         raise InputError(f"{path}: the format {format} needs at least one structure")
-    paths, kind = output_paths(path, format, list(first)), "result" if legend.origin else "label file"
+    paths = output_paths(path, format, list(first))
+    # A result may be replaced by the next run's, which must not happen to one that a user has corrected.
+    kind = "result" if legend.origin and legend.origin.status != "edited" else "label file"
     with replacing_all(paths, kind, overwrite=overwrite, inputs=[*source_files(first.grid), *inputs]) as temporaries:
         if format in LABEL_MAPS:
             volume = Volume.stacked([frame.labels for frame in frames], "frames" if len(frames) > 1 else None)

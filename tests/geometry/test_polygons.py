@@ -28,7 +28,7 @@ def test_tangled_polygons_that_leave_the_image(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_traced_outlines_fill_to_the_mask_with_holes_or_with_keyholes(seed):
     mask = np.random.default_rng(seed).random((24, 20)) < 0.5 + seed / 20
-    traced = polygons.trace(mask)
+    (traced,) = polygons.trace([mask])
     keyholed = polygons.with_keyholes(traced)
     for outlines in (traced, keyholed):
         np.testing.assert_array_equal(whole(polygons.fill_nested(outlines, mask.shape), mask.shape), mask)

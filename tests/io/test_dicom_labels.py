@@ -140,7 +140,7 @@ def test_an_independent_fill_of_our_contours_gives_the_mask(tmp_path):
 
 
 def test_contours_are_smooth_and_keep_the_area():
-    (polygon,) = contours.trace(np.hypot(*(np.indices((50, 50)) - 24.3)) < 20)
+    ((polygon,),) = contours.trace([np.hypot(*(np.indices((50, 50)) - 24.3)) < 20])
     edges = np.diff((polygon @ [1, 1j])[[*range(len(polygon)), 0, 1]])
     assert np.abs(np.angle(edges[1:] / edges[:-1], deg=True)).max() < 10  # a staircase turns by 45 or 90
     assert np.hypot(*(polygon - 24.3).T).mean() == pytest.approx(20, abs=0.05)

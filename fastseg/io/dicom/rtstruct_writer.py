@@ -122,16 +122,17 @@ def _add_roi(
 
 def _contours(segment: Segment, source: DicomSource, implicit: bool) -> list[Dataset]:
     corner, contours = (segment.box[0].start, segment.box[1].start), []
-    for number, mask in planes.original_slices(segment, source):
-        for polygon in polygons.with_keyholes(polygons.trace(mask)):
+    masks = dict(planes.original_slices(segment, source))
+    for number, outlines in zip(masks, polygons.trace(list(masks.values())), strict=True):
+        for polygon in polygons.with_keyholes(outlines):
             indices = np.column_stack([polygon + corner, np.full(len(polygon), source.depths[number])])
-            points = transform(FLIP_LPS @ source.grid.affine, indices).round(4)
+            points = transform(FLIP_LPS @ source.grid.affine, indices)
             contour = item(
                 ContourImageSequence=[derived.image_reference(*source.images[number])],
                 ContourGeometricType="CLOSED_PLANAR",
                 NumberOfContourPoints=len(points),
             )
-            text = "\\".join(map(str, points.ravel().tolist()))
+            text = ("%.4f\\" * points.size % tuple(points.ravel().tolist()))[:-1]
             if implicit:  # no type is stored, so bytes spare pydicom an object for each number
                 contour.add_new("ContourData", "OB", text.encode() + b" " * (len(text) % 2))
             else:

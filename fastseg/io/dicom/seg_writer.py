@@ -48,8 +48,11 @@ def write(segmentation: Segmentation, path: Path) -> None:
         dataset.NumberOfFrames = len(keys)
         # A dimension's indices count its values from 1 with no gaps, whichever frames are left out.
         ranks = np.column_stack([np.unique(column, return_inverse=True)[1] + 1 for column in np.transpose(keys)])
+        of_slice = {number: _slice_groups(source, number) for number in {number for _, number in keys}}
+        of_segment = [_segment_group(index + 1) for index in range(len(segments))]
         dataset.PerFrameFunctionalGroupsSequence = [
-            _frame(source, index + 1, number, rank) for (index, number), rank in zip(keys, ranks.tolist(), strict=True)
+            _frame(rank, of_slice[number], of_segment[index])
+            for (index, number), rank in zip(keys, ranks.tolist(), strict=True)
         ]
         dataset.add_new("PixelData", "OB", b"".join(packed))
         derived.save(dataset, path, uid.ExplicitVRLittleEndian)
@@ -126,7 +129,19 @@ def _segment(number: int, structure: Structure) -> Dataset:
     )
 
 
-def _frame(source: DicomSource, segment_number: int, slice_number: int, indices: list[int]) -> Dataset:
+def _segment_group(number: int) -> Dataset:
+    return item(SegmentIdentificationSequence=[item(ReferencedSegmentNumber=number)])
+
+
+def _frame(indices: list[int], *groups: Dataset) -> Dataset:
+    """Frames share the groups of their slice and segment, since building elements is most of the cost."""
+    frame = item(FrameContentSequence=[item(DimensionIndexValues=indices)])
+    for shared in groups:
+        frame.update(shared)
+    return frame
+
+
+def _slice_groups(source: DicomSource, slice_number: int) -> Dataset:
     image = derived.image_reference(*source.images[slice_number])
     image.PurposeOfReferenceCodeSequence = _coded(_SOURCE_IMAGE)
     image.SpatialLocationsPreserved = "YES"
@@ -134,7 +149,5 @@ def _frame(source: DicomSource, segment_number: int, slice_number: int, indices:
     derivation = item(SourceImageSequence=[image], DerivationCodeSequence=_coded(_SEGMENTATION))
     return item(
         DerivationImageSequence=[derivation],
-        FrameContentSequence=[item(DimensionIndexValues=indices)],
         PlanePositionSequence=[item(ImagePositionPatient=decimals(position))],
-        SegmentIdentificationSequence=[item(ReferencedSegmentNumber=segment_number)],
     )

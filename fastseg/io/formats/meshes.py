@@ -30,8 +30,8 @@ def surface(segment: Segment, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     vertices, triangles = marching_cubes(np.pad(segment.inside, 1).astype(np.float32), 0.501, method="lorensen")[:2]
     vertices = _smoothed(np.rint(2 * vertices.astype(float)) / 2, triangles)
     vertices = transform(FLIP_LPS @ grid.crop(segment.box).affine, vertices - 1)
-    outward = np.linalg.det((vertices - vertices.mean(axis=0))[triangles]).sum() > 0
-    return vertices, triangles if outward else triangles[:, ::-1]
+    # Marching cubes winds its triangles inwards in voxel space, and a mirroring affine turns them round.
+    return vertices, triangles if np.linalg.det(grid.affine) < 0 else triangles[:, ::-1]
 
 
 def _smoothed(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from fastseg.core.errors import InputError
 from fastseg.core.palette import colour
 from fastseg.core.segmentation import Segment, Segmentation, Structure
+from fastseg.core.volume import Volume
 from fastseg.geometry.regrid import union
 from fastseg.io.formats import nrrd, voxels
 from fastseg.io.legend import Legend
@@ -34,13 +35,15 @@ def read_legend(path: Path) -> Legend:
 
 def read(path: Path) -> Segmentation:
     header, volume = nrrd.read_header(path), nrrd.read(path)
-    keys, grid, layers = header.keys, volume.grid, volume.channels
+    keys, grid, layers = header.keys, volume.grid, (volume.array, *volume.others)
     if "space" not in header.fields and "Segmentation_Extent" in keys:
         # The oldest layout is in RAS, with the origin of the image that the extent was cropped from.
         affine = np.diag([-1, -1, 1, 1]) @ grid.affine
         affine[:3, 3] += affine[:3, :3] @ np.array(keys["Segmentation_Extent"].split()[::2], float)
         grid = replace(grid, affine=affine)
-    by_value = [{one.structure.value: one for one in Segmentation.from_labels(layer).segments} for layer in layers]
+    # The layers are interleaved in the file, and a copy is split much faster than a view.
+    split = (Segmentation.from_labels(Volume(np.asfortranarray(layer), grid.affine)) for layer in layers)
+    by_value = [{one.structure.value: one for one in labels.segments} for labels in split]
     segments = []
     for index, (prefix, structure) in enumerate(structures_of(keys).items()):
         # Before label values, each segment had a layer to itself.
