@@ -1,152 +1,133 @@
-"""The centre line of a tube: a smooth curve through the centroids of the sections that are perpendicular to it."""
+"""The centre-line tree of a tube: smooth curves through the middle of the sections that are perpendicular to them.
+
+The constants were set on the analytic tubes of the tests and the synthetic trees of the benchmark.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
-from fastseg.geometry.sections import Sections, Solid, unit
+from fastseg.geometry.balls import nearest_ball
+from fastseg.geometry.curves import arc_length, smoothed
+from fastseg.geometry.sections import Sections, Solid
+from fastseg.geometry.skeleton import GUESSED, Limb
 
 SAMPLES_PER_RADIUS = 8
 MOST_SAMPLES = 800
-SMOOTHING_RADII = 0.5  # the standard deviation of the smoothing window
-STUBBY_RADII = 3  # a shorter tube gets a stiffer line
-END_RADII = 0.7  # perpendicular sections this near an end run out through it, which drags their centroids sideways
-ROUNDS = 3
+SMOOTHING_RADII = 0.65  # the standard deviation of the smoothing window
+SPIKE_CALIBRES = 0.4  # what a disc of this share of the vessel's radius cannot enter is a twig, and not its wall
+SPIKE_RADII = 0.27  # the same, on a sac
+MOST_SHIFT_RADII = 0.15  # in one round: a sac on one side must not drag the line out of the vessel
+ROUNDS = 2
 RAYS = 24
 
-Line = tuple[np.ndarray, np.ndarray]
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """The smooth centre line of a limb, in RAS mm, at about even steps."""
+
+    limb: Limb
+    points: np.ndarray  # (n, 3)
+    tangents: np.ndarray  # (n, 3)
+    radii: np.ndarray  # (n,) of the largest ball that fits there
+    mouth: int  # the points before this one lie within earlier lines
+
+    @cached_property
+    def along(self) -> np.ndarray:
+        return arc_length(self.points)
 
 
-def centre_line(solid: Solid) -> Line:
-    """Evenly spaced points (n, 3) in RAS mm from one end to the other, and unit tangents (n, 3).
+def centre_lines(solid: Solid, limbs: Sequence[Limb]) -> list[Line]:
+    """Smooth each limb, then move it to the centroids of those of its sections that show its own wall alone."""
+    lines = [_fit(solid, limb, limb.points, limb.radii, limb.weights, limb.mouth) for limb in limbs]
+    for _ in range(ROUNDS):
+        lines = [_centred(solid, lines, index) for index in range(len(lines))]
+    return lines
 
-    A first line joins the centroids of the slices; it is then moved to those of its own perpendicular sections.
+
+def own_sections(
+    solid: Solid, line: Line, origins: np.ndarray, normals: np.ndarray, rays: int
+) -> tuple[Sections, np.ndarray]:
+    """Sections along a line without the spikes that twigs make, and which rays (n, rays) leave through a flat end."""
+    sections = solid.cut(origins, normals, rays)
+    discs = np.maximum(SPIKE_CALIBRES * line.limb.calibre, SPIKE_RADII * line.radii)
+    return sections.opened(np.minimum(discs, sections.radii.min(axis=1) / 2)), through_an_end(
+        solid, line, sections.walls()
+    )
+
+
+def wall_owners(lines: Sequence[Line], index: int, walls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whose wall each point of `walls` (n, rays, 3) lies on; they are the outlines along the line of this index.
+
+    Returns the index of that line, which is -1 for the part of this line within others; and for this line's own wall,
+    how far along the line its nearest ball is from the section, in mm.
     """
-    used = np.flatnonzero(solid.areas > 0.02 * solid.areas.max())
-    centres = solid.centroids[used]
-    winding = not solid.holds(centres).all() or _sideways_mm(solid, used) > solid.radius
-    if winding:
-        centres = _deepest_path(solid)
-    else:
-        radii = np.sqrt(solid.areas[used] * solid.grid.spacing[1:].prod() / np.pi) / solid.grid.spacing[0]
-        centres = centres[_cap(radii) : len(used) - _cap(radii[::-1])]
-    if len(centres) < 2:
-        centres = centres + np.outer([-0.25, 0.25], solid.grid.affine[:3, 0])
-
-    lines = [_smooth_line(solid, centres, 0.0)]
-    tried = [_sections(solid, lines[0])]
-    # The more a tube is tilted, the further from its end slices its sections still run out through them.
-    tilt = 0.0 if winding else np.linalg.norm(np.cross(lines[0][1][[0, -1]], solid.slice_normal), axis=1).min()
-    while len(lines) <= ROUNDS and len(lines[-1][0]) > 2:
-        lines.append(_smooth_line(solid, tried[-1].centroids(), END_RADII + 0.6 * tilt))
-        tried.append(_sections(solid, lines[-1]))
-    # In a sac that is about as wide as long, the line may never settle but drift, until it lies across the vessel.
-    if not winding and _drift(tried[-1]) > max(0.5 * _drift(tried[0]), 0.02 * solid.radius):
-        return lines[0]
-    widths = np.array([_widest(sections) for sections in tried])
-    narrowest = np.flatnonzero(widths <= (1.1 if winding else 1.001) * widths.min())
-    return lines[narrowest[-1 if winding else 0]]
+    own = lines[index]
+    nearest, gaps = nearest_ball(walls, own.points[own.mouth :: 2], own.radii[own.mouth :: 2])
+    along = own.along
+    apart = np.abs(along[own.mouth :: 2][nearest] - along[:, None])
+    if len(lines) == 1:
+        return np.full(nearest.shape, index), apart
+    centres, radii, owners = [own.points[: own.mouth]], [own.radii[: own.mouth]], [np.full(own.mouth, -1)]
+    for number, line in enumerate(lines):
+        # Deep inside a wide vessel, the way to a twig shows nothing of that twig.
+        kept = ((np.arange(len(line.radii)) >= line.mouth) | (line.radii < 2 * line.limb.calibre)) & (number != index)
+        kept[1::2] = False
+        centres.append(line.points[kept])
+        radii.append(line.radii[kept])
+        owners.append(np.full(np.count_nonzero(kept), number))
+    other, other_gaps = nearest_ball(walls, np.vstack(centres), np.concatenate(radii))
+    return np.where(other_gaps < gaps, np.append(np.concatenate(owners), index)[other], index), apart
 
 
-def arc_length(points: np.ndarray) -> np.ndarray:
-    return np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+def through_an_end(solid: Solid, line: Line, walls: np.ndarray) -> np.ndarray:
+    """Which points of the outlines `walls` (n, rays, 3) along a line lie on a flat end of it."""
+    along = line.along
+    leaving = np.zeros(walls.shape[:2], bool)
+    for centre, normal in line.limb.cuts:
+        end = np.linalg.norm(line.points[[0, -1]] - centre, axis=1).argmin()
+        near = np.abs(along - along[-end]) < 2.5 * line.radii.max()
+        face = solid.reach(centre[None], normal[None, None])[0, 0]
+        leaving |= near[:, None] & (np.abs((walls - centre) @ normal - face) < solid.grid.spacing.max())
+    return leaving
 
 
-def _sideways_mm(solid: Solid, used: np.ndarray) -> float:
-    """How far the centroids of full slices move at more than about 65° from the slices' normal."""
-    moves = np.diff(solid.centroids[used], axis=0)
-    full = solid.areas[used][1:] > 0.5 * np.median(solid.areas[used])
-    return float(np.linalg.norm(moves[full & (np.abs(unit(moves) @ solid.slice_normal) < 0.4)], axis=1).sum())
+def _centred(solid: Solid, lines: Sequence[Line], index: int) -> Line:
+    line = lines[index]
+    sections, leaving = own_sections(solid, line, line.points, line.tangents, RAYS)
+    owners, apart = wall_owners(lines, index, sections.walls())
+    foreign = (owners != index) | (apart > 2 * line.radii[:, None]) | leaving
+    clean = ~foreign.any(axis=1) & (np.arange(len(foreign)) >= line.mouth)
+    # Neighbouring centroids may jump sideways; the shift is smoothed first, so that it adds no length.
+    along = line.along
+    window = np.exp(-(((along - along[:, None]) / (0.3 * line.radii[:, None])) ** 2) / 2) * np.where(clean, 1, 0.2)
+    shifts = (sections.centroids() - line.points) * clean[:, None]
+    shifts /= np.maximum(np.linalg.norm(shifts, axis=1) / (MOST_SHIFT_RADII * line.radii), 1)[:, None]
+    shifts = window @ shifts / window.sum(axis=1, keepdims=True)
+    points, weights = line.points + shifts, np.where(np.arange(len(along)) < line.mouth, GUESSED, 1)
+    return _fit(solid, line.limb, points, line.radii, weights, arc_length(points)[line.mouth])
 
 
-def _cap(radii: np.ndarray) -> int:
-    """How many of the first slices only graze an end of the tube, from their radii in slice thicknesses."""
-    growth = np.diff(radii[: int(0.4 * len(radii))])
-    if not growth.size or growth[0] < 0.6:
-        return 0
-    # A cap ends where the growth does, and is no deeper than it is wide; what goes on growing is a sac.
-    past = (growth < 0.15) | (np.arange(len(growth)) > 1.5 * radii[: len(growth)])
-    return int(np.append(past, True).argmax())
-
-
-def _sections(solid: Solid, line: Line) -> Sections:
-    return solid.cut(line[0][::2], line[1][::2], RAYS)
-
-
-def _drift(sections: Sections) -> float:
-    """How far the centroids lie from the line, away from its ends."""
-    gaps = np.linalg.norm(sections.centroids() - sections.origins, axis=1)
-    return float(gaps[len(gaps) // 6 : len(gaps) - len(gaps) // 6].mean())
-
-
-def _widest(sections: Sections) -> float:
-    """A smooth stand-in for the largest diameter."""
-    chords = np.linalg.norm(sections.outlines[:, : RAYS // 2] - sections.outlines[:, RAYS // 2 :], axis=2)
-    return float(np.mean(chords**8, axis=1).max() ** (1 / 8))
-
-
-def _smooth_line(solid: Solid, centres: np.ndarray, end_radii: float) -> Line:
-    """Fit a curve to rough centres, but for those near the ends, and follow it both ways until it leaves the mask."""
+def _fit(solid: Solid, limb: Limb, centres: np.ndarray, radii: np.ndarray, weights: np.ndarray, mouth: float) -> Line:
+    """Fit a curve to rough centres, and follow it to where it leaves the mask."""
     along = arc_length(centres)
-    length, radius = along[-1], solid.radius
-    margin = min(end_radii * radius, length / 4)
-    known = np.linspace(margin, length - margin, min(int(6 * length / radius) + 3, MOST_SAMPLES))
-    samples = np.column_stack([np.interp(known, along, coordinate) for coordinate in centres.T])
-    step = min(radius / SAMPLES_PER_RADIUS, max(solid.grid.spacing[0], radius / 20))
-    step = max(step, length / MOST_SAMPLES)
-    beyond = 2 * radius + solid.grid.spacing[0]
-    wanted = np.arange(-beyond, length + beyond, step)
-    width = SMOOTHING_RADII * radius * (1 + min(STUBBY_RADII * radius / (length + 1e-9), 3) ** 4)
-    points, tangents = _local_fit(known, samples, wanted, max(width, step))
+    length, voxel = along[-1], solid.grid.spacing.max()
+    step = max(min(limb.calibre / SAMPLES_PER_RADIUS, 1.5 * voxel), solid.grid.spacing.min(), length / MOST_SAMPLES)
+    beyond = 2 * voxel + step + 0.3 * radii[[0, -1]].max()
+    wanted = np.arange(0 if limb.parent >= 0 else -beyond, length + beyond, step)
+    # The line is stiff through the whole of a sac, and not only at its middle.
+    covering = np.where(np.abs(along - along[:, None]) < 1.3 * radii, radii, 0).max(axis=1)
+    widths = np.maximum(SMOOTHING_RADII * (radii if limb.parent >= 0 else covering), max(step, voxel))
+    if limb.parent >= 0:
+        widths[along < mouth] = np.interp(mouth, along, widths)
+    points, tangents = smoothed(centres, widths, wanted, weights)
 
-    held = solid.holds(points)
-    kept = held & (wanted >= margin - step) & (wanted <= length - margin + step)
-    if not kept.any():
-        kept[len(kept) // 2] = True
-    first, last = np.flatnonzero(kept)[[0, -1]]
-    outside = np.flatnonzero(~held)
-    run = slice(outside[outside < first].max(initial=-1) + 1, outside[outside > last].min(initial=len(held)))
-    return points[run], tangents[run]
-
-
-def _local_fit(known: np.ndarray, samples: np.ndarray, wanted: np.ndarray, width: float) -> tuple[np.ndarray, ...]:
-    """Points and unit tangents from parabolas fitted in a Gaussian window, which do not cut corners as means do."""
-    inset = min(width, (known[-1] - known[0]) / 2)
-    anchors = np.clip(wanted, known[0] + inset, known[-1] - inset)
-    offsets = (known - anchors[:, None]) / width
-    weights = np.exp(-(offsets**2) / 2)
-    powers = np.stack([weights, weights * offsets, weights * offsets**2], axis=1)
-    normal = powers @ np.stack([np.ones_like(offsets), offsets, offsets**2], axis=2)
-    normal += np.diag([0, 1e-12, 0.01]) * normal[:, :1, :1]  # too short a line stays straight
-    level, slope, bend = np.linalg.solve(normal, powers @ samples).transpose(1, 0, 2)
-    at = ((wanted - anchors) / width)[:, None]
-    return level + slope * at + bend * at**2, unit(slope + 2 * bend * at)
-
-
-def _deepest_path(solid: Solid) -> np.ndarray:
-    """Rough centres for a tube that forks, or turns into its slices: the deepest path between its furthest ends."""
-    from scipy import ndimage
-    from skimage.graph import MCP_Geometric
-
-    thickness = 2 * solid.areas.sum() / max(np.count_nonzero(np.diff(solid.mask, axis=2)), 1) * solid.grid.spacing[2]
-    strides = np.maximum(thickness / 8 // solid.grid.spacing, 1).astype(int)
-    spacing = tuple(strides * solid.grid.spacing)
-    coarse = np.pad(solid.mask[tuple(slice(None, None, stride) for stride in strides)], 1)
-    pieces = ndimage.label(coarse, np.ones((3, 3, 3)))[0]
-    inside = pieces == 1 + np.bincount(pieces[pieces > 0], minlength=2)[1:].argmax()
-    depth = ndimage.distance_transform_edt(inside, spacing)
-
-    def furthest(start: tuple) -> tuple:
-        reached = MCP_Geometric(np.where(inside, 1.0, -1.0), sampling=spacing).find_costs([start])[0]
-        return np.unravel_index(np.where(inside, reached, -1).argmax(), inside.shape)
-
-    one_end = furthest(np.unravel_index(depth.argmax(), depth.shape))
-    other_end = furthest(one_end)
-    search = MCP_Geometric(np.where(inside, (depth + 1e-6) ** -2, -1.0), sampling=spacing)
-    search.find_costs([one_end], [other_end])
-    path = np.array(search.traceback(other_end))
-    points = solid.grid.to_patient((path - 1) * strides)
-    # The furthest points lie on the rims, so the path starts and ends by crossing to the middle.
-    along = arc_length(points)
-    margin = min(thickness, along[-1] / 4)
-    return points[(along >= along[along <= margin].max()) & (along <= along[along >= along[-1] - margin].min())]
+    held = np.flatnonzero(solid.holds(points))
+    first, last = held[[0, -1]] if held.size else (len(points) // 2,) * 2
+    run = slice(min(first, len(points) - 2), max(last + 1, min(first, len(points) - 2) + 2))
+    leaves = min(int(np.searchsorted(wanted[run], mouth)), run.stop - run.start - 1) if limb.parent >= 0 else 0
+    return Line(limb, points[run], tangents[run], np.interp(wanted[run], along, radii), leaves)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastseg.core.segmentation import Segment
-from fastseg.core.volume import Grid
+from fastseg.core.volume import Grid, Volume, corners
+from fastseg.geometry.curves import frames, unit
 from fastseg.geometry.surfaces import slice_axis
-from fastseg.kernels.sections import cast_rays, fill_slices
+from fastseg.kernels.sections import cast_rays, fill_holes, inscribe_discs, open_outlines, sample_mask
 
-ELONGATED = 1.5  # the ratio of a shape's two largest spreads, from which its direction is taken as known
+ELONGATED = 1.5  # the ratio of a shape's two largest spreads from which it has a direction; not tuned
 
 
 def tube_axis(segment: Segment, grid: Grid) -> int:
@@ -39,33 +40,38 @@ class Solid:
 
     mask: np.ndarray
     grid: Grid
-    areas: np.ndarray  # voxels in each slice
-    centroids: np.ndarray  # (slices, 3) in RAS mm; arbitrary for an empty slice
-    radius: float  # mm, of a circle as large as the typical slice
+    volume_mm3: float
 
     @classmethod
     def of(cls, segment: Segment, grid: Grid, axis: int) -> Solid:
         box = tuple(slice(part.start - 1, part.stop + 1) for part in segment.box)
         order = [axis, *(other for other in (2, 1, 0) if other != axis)]
         mask = np.ascontiguousarray(segment.within(box).transpose(order)).view(np.uint8)
+        fill_holes(mask)
         turned = Grid(mask.shape, grid.crop(box).affine[:, [*order, 3]])
-        moments = np.empty((len(mask), 3))
-        fill_slices(mask, moments)
-        areas = moments[:, 0]
-        centroids = np.column_stack([np.arange(len(mask)), moments[:, 1:] / np.maximum(areas, 1)[:, None]])
-        radius = np.sqrt(np.average(areas, weights=areas) * turned.spacing[1:].prod() / np.pi)
-        return cls(mask, turned, areas, turned.to_patient(centroids), float(radius))
+        return cls(mask, turned, np.count_nonzero(mask) * grid.voxel_ml * 1000)
 
     @property
     def slice_normal(self) -> np.ndarray:
         return unit(np.cross(self.grid.affine[:3, 1], self.grid.affine[:3, 2]))
+
+    def in_cubes(self, step: float) -> Volume:
+        """The mask in cubic voxels of `step` mm, with a margin of zeros."""
+        axes = np.linalg.qr(self.grid.affine[:3, 2::-1])[0][:, ::-1]
+        extent = self.grid.to_patient(corners(np.zeros(3), np.subtract(self.mask.shape, 1))) @ axes
+        shape = np.ceil(np.ptp(extent, axis=0) / step).astype(int) // 2 * 2 + 3
+        affine = np.eye(4)
+        affine[:3] = np.column_stack([axes * step, axes @ (extent.mean(axis=0) - step * (shape - 1) / 2)])
+        sampled = np.empty(shape, np.uint8)
+        sample_mask(self.mask, np.linalg.inv(self.grid.affine) @ affine, sampled)
+        return Volume(sampled.view(bool), affine)
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         return self.reach(points, np.broadcast_to(self.slice_normal, (len(points), 1, 3)))[:, 0] > 0
 
     def reach(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """Millimetres from `origins` (n, 3) to the border along unit `directions` (n, rays, 3); zero from outside."""
-        stride = self.radius / 5
+        stride = 1.5 * self.grid.spacing.min()
         steps = directions @ (stride * np.linalg.inv(self.grid.affine[:3, :3]).T)
         lengths = np.empty(steps.shape[:2])
         cast_rays(self.mask, self.grid.to_voxels(origins), np.ascontiguousarray(steps), lengths)
@@ -73,40 +79,57 @@ class Solid:
 
     def cut(self, origins: np.ndarray, normals: np.ndarray, rays: int) -> Sections:
         """The outlines in the planes through `origins` (n, 3) with unit `normals` (n, 3)."""
-        # Each plane's first axis is the last one's, projected, so that a ray has the same neighbours all along.
-        first = np.empty_like(origins)
-        carried = min(self.grid.affine[:3, :3].T / self.grid.spacing[:, None], key=lambda axis: abs(axis @ normals[0]))
-        for index, normal in enumerate(normals):
-            carried = carried - (carried @ normal) * normal + 1e-12
-            first[index] = carried = carried / np.sqrt(carried @ carried)
-        planes = np.stack([first, np.cross(normals, first)], axis=1)
-        fan = circle(rays)
-        return Sections(origins, planes, self.reach(origins, fan @ planes)[..., None] * fan)
+        planes = frames(normals)
+        # The staircase is as coarse as the voxels look in the plane.
+        seen = np.sqrt(np.maximum(self.grid.spacing**2 - (normals @ self.grid.affine[:3, :3]) ** 2, 0)).max(axis=1)
+        return Sections(origins, planes, self.reach(origins, circle(rays) @ planes), seen)
 
 
 @dataclass(frozen=True, eq=False)
 class Sections:
+    """Outlines in a row of planes, each as the lengths of evenly spread rays from an origin. Lengths are in mm."""
+
     origins: np.ndarray  # (n, 3)
     planes: np.ndarray  # (n, 2, 3): two unit vectors in each plane
-    outlines: np.ndarray  # (n, rays, 2) in mm along those vectors
+    radii: np.ndarray  # (n, rays)
+    voxel_mm: np.ndarray  # (n,): how large the voxels look in each plane
 
-    def _wedges(self) -> tuple[np.ndarray, np.ndarray]:
-        here, following = self.outlines, np.roll(self.outlines, -1, axis=1)
-        return (here[..., 0] * following[..., 1] - here[..., 1] * following[..., 0]) / 2, (here + following) / 3
+    @property
+    def fan(self) -> np.ndarray:
+        return circle(self.radii.shape[1])
+
+    def walls(self) -> np.ndarray:
+        """Where the rays end, (n, rays, 3) in RAS."""
+        return self.origins[:, None] + self.radii[..., None] * (self.fan @ self.planes)
 
     def areas(self) -> np.ndarray:
-        return self._wedges()[0].sum(axis=1)
+        return np.pi * (self.radii**2).mean(axis=1)
 
     def centroids(self) -> np.ndarray:
-        areas, centres = self._wedges()
-        shares = areas / (areas.sum(axis=1, keepdims=True) + 1e-12)
-        return self.origins + (shares[:, None] @ centres @ self.planes)[:, 0]
+        offsets = 2 / 3 * self.radii**3 @ self.fan / ((self.radii**2).sum(axis=1, keepdims=True) + 1e-12)
+        return self.origins + (offsets[:, None] @ self.planes)[:, 0]
+
+    def widths(self) -> np.ndarray:
+        """The largest caliper width of each outline."""
+        rays = self.radii.shape[1]
+        cosines = (self.fan @ circle(2 * rays)[:rays].T).astype(np.float32)
+        shadows = self.radii.T.astype(np.float32)[..., None] * cosines[:, None]
+        return np.ptp(shadows, axis=0).max(axis=1).astype(np.float64)
+
+    def inscribed(self) -> np.ndarray:
+        """The radius of the largest disc round each origin that fits in its outline."""
+        discs = np.empty(len(self.radii))
+        inscribe_discs(self.radii[..., None] * self.fan, circle(16), discs)
+        return discs
+
+    def opened(self, discs: np.ndarray) -> Sections:
+        """Without the spikes and lobes that discs of these radii (n,) cannot enter. The staircase stays."""
+        opened = np.empty_like(self.radii)
+        open_outlines(self.radii, self.fan, np.minimum(discs, self.radii.min(axis=1)), opened)
+        return replace(self, radii=np.where(self.radii - opened > self.voxel_mm[:, None], opened, self.radii))
 
 
 def circle(count: int) -> np.ndarray:
+    """Unit vectors (count, 2), evenly spread."""
     angles = np.arange(count) * 2 * np.pi / count
     return np.column_stack([np.cos(angles), np.sin(angles)])
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-300)

@@ -1,7 +1,8 @@
-"""Diameters along a tube, in its slices and perpendicular to its centre line."""
+"""Diameters along a tube and its branches, perpendicular to the centre line and in the slices."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,96 +10,239 @@ import numpy as np
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segment
 from fastseg.core.volume import Grid
-from fastseg.geometry.centre_line import arc_length, centre_line
-from fastseg.geometry.sections import Sections, Solid, circle, tube_axis
+from fastseg.geometry.centre_line import Line, centre_lines
+from fastseg.geometry.curves import arc_length
+from fastseg.geometry.sections import Solid, tube_axis
+from fastseg.geometry.skeleton import Limb, find_limbs
+from fastseg.geometry.widths import MAJOR_SHARE, Widths, perpendicular_widths, slice_widths
 
-RAYS = 64
-_COSINES = (circle(RAYS) @ circle(2 * RAYS)[:RAYS].T).astype(np.float32)  # between rays and caliper directions
+# What makes a tube. Set by reasoning, then checked on the real organ and aorta masks of the benchmarks.
+LEAST_RADII = (8, 5, 0)  # of length, with no, one and two flat ends: a kidney is about 6 of its radii long
+LEAST_COVERAGE = 0.75  # of the volume, that the sections account for
+LEAST_ROUNDNESS = 0.65  # a section's area over that of the circle round it: 0.64 for a square
 
 
 @dataclass(frozen=True, eq=False)
 class Diameters:
-    """The largest width (mm) of the section at each point of the centre line, and where it peaks."""
+    """The largest width of the section at each point of a centre line, and where it peaks.
+
+    Attributes
+    ----------
+    profile_mm : (n,) array
+    counted : (n,) array of bool
+        False for a section through a junction. The profile there only bridges the gap.
+    largest_mm, along_mm : float
+        The largest width that counts, and how far along the centre line it is.
+    position : (3,) array
+        That point of the centre line, in RAS mm.
+    slice_index : int
+        Its index along the tube's array axis.
+    """
 
     profile_mm: np.ndarray
+    counted: np.ndarray
     largest_mm: float
     along_mm: float
-    position: np.ndarray  # RAS mm, on the centre line
-    slice_index: int  # along the tube's array axis
+    position: np.ndarray
+    slice_index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """A stretch of a tube between two junctions or ends.
+
+    Attributes
+    ----------
+    parent : int or None
+        The index of the branch that it leaves; None for the root of a piece.
+    centre_line : (n, 3) array
+        In RAS mm, running away from the root.
+    along_mm : (n,) array
+        The distance along the tree from its root.
+    length_mm : float
+    perpendicular, in_slice : Diameters
+    """
+
+    parent: int | None
+    centre_line: np.ndarray
+    along_mm: np.ndarray
+    length_mm: float
+    perpendicular: Diameters
+    in_slice: Diameters
 
 
 @dataclass(frozen=True, eq=False)
 class Tube:
-    axis: int  # the array axis across the slices
-    centre_line: np.ndarray  # (n, 3) in RAS mm, from the superior, anterior or right end
-    along_mm: np.ndarray  # (n,) from the first point
+    """A tube, which may fork.
+
+    Attributes
+    ----------
+    axis : int
+        The array axis across the slices.
+    centre_line : (n, 3) array
+        The route from the root to an end through the widest section, in RAS mm. The root is the end of the widest
+        branch, or the superior, anterior or right end of a tube that has no fork.
+    along_mm : (n,) array
+        The distance along that route.
+    length_mm : float
+        Of the longest route from the root to the end of a main branch; with several pieces, their sum.
+    perpendicular, in_slice : Diameters
+        Profiles along that route, and the largest widths of all branches.
+    is_tubular : bool
+        Whether it is long or cut off at its ends, and its sections are roughly round and hold most of the mask.
+    branches : tuple of Branch
+        Parents come first.
+    """
+
+    axis: int
+    centre_line: np.ndarray
+    along_mm: np.ndarray
     length_mm: float
     perpendicular: Diameters
     in_slice: Diameters
-    is_tubular: bool  # whether the sections are roughly round, and hold most of the mask
+    is_tubular: bool
+    branches: tuple[Branch, ...]
+
+    def route(self, branch: int) -> list[Branch]:
+        """The branches from the root to the one of this index."""
+        return _route(self.branches, branch)
 
 
 def measure_tube(segment: Segment, grid: Grid, axis: int | None = None) -> Tube:
-    """Measure a mask that is not empty. Holes count as part of it, so a wall may be drawn as a ring."""
-    if axis not in (None, 0, 1, 2):
-        raise InputError(f"the axis must be 0, 1 or 2, not {axis}")
+    """Measure a mask as a tube, whatever its shape.
+
+    Parameters
+    ----------
+    segment : Segment
+        Holes count as part of it, so a wall may be drawn as a ring.
+    grid : Grid
+    axis : {0, 1, 2}, optional
+        The array axis across the slices. The default is the scan's own, unless the tube clearly runs along another.
+
+    Returns
+    -------
+    Tube
+
+    Raises
+    ------
+    InputError
+        If the mask is empty.
+    """
+    if not segment.inside.size:
+        raise InputError(f"the mask of {segment.name} is empty")
     axis = tube_axis(segment, grid) if axis is None else axis
     solid = Solid.of(segment, grid, axis)
-    points, tangents = centre_line(solid)
-    course = points[-1] - points[0]
-    if course[np.abs(course).argmax()] > 0:
-        points, tangents = points[::-1].copy(), -tangents[::-1]
-    along = arc_length(points)
-    to_faces = solid.reach(points[[0, -1]], np.stack([-tangents[:1], tangents[-1:]]))
+    return _measured(solid, find_limbs(solid), grid, axis)
 
-    def diameters(profile: np.ndarray) -> Diameters:
-        peak = int(profile.argmax())
+
+def find_tube(segment: Segment, grid: Grid, axis: int | None = None) -> Tube | None:
+    """As `measure_tube`, but None for a mask that is empty or no tube. Most organs are ruled out quickly."""
+    if not segment.inside.size:
+        return None
+    axis = tube_axis(segment, grid) if axis is None else axis
+    solid = Solid.of(segment, grid, axis)
+    limbs = find_limbs(solid)
+    tube = _measured(solid, limbs, grid, axis) if _may_be_tube(solid, limbs) else None
+    return tube if tube and tube.is_tubular else None
+
+
+def _may_be_tube(solid: Solid, limbs: Sequence[Limb]) -> bool:
+    """Whether the rough tree is long enough, and its balls fill half of the mask, as they do in a 2:1 oval."""
+    alongs = [arc_length(limb.points) for limb in limbs]
+    filled = sum(
+        np.trapezoid(np.pi * limb.radii**2 * (along >= limb.mouth), along)
+        for limb, along in zip(limbs, alongs, strict=True)
+    )
+    long = alongs[0][-1] > LEAST_RADII[len(limbs[0].cuts)] * limbs[0].calibre
+    return bool(long and filled > 0.4 * solid.volume_mm3)
+
+
+def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tube:
+    lines = centre_lines(solid, limbs)
+    across = [perpendicular_widths(solid, lines, index) for index in range(len(lines))]
+    in_slices = [slice_widths(solid, lines, index) for index in range(len(lines))]
+
+    def diameters(widths: Widths, span: slice, points: np.ndarray, along: np.ndarray) -> Diameters:
+        profile, counted = widths.widths[span], widths.counted[span]
+        peak = int(np.argmax(profile * counted) if counted.any() else len(profile) - 1)
         index = int(np.rint(grid.to_voxels(points[peak])[axis]))
-        return Diameters(profile, float(profile[peak]), float(along[peak]), points[peak], index)
+        return Diameters(profile, counted, float(profile[peak]), float(along[peak]), points[peak], index)
 
-    across = solid.cut(points, tangents, RAYS)
-    widths = _widths(across, along, tangents, solid)
-    on_slices = solid.grid.to_voxels(points)
-    on_slices[:, 0] = np.rint(on_slices[:, 0])
-    normals = np.broadcast_to(solid.slice_normal, points.shape)
-    in_slice = _widths(solid.cut(solid.grid.to_patient(on_slices), normals, RAYS), along, normals, solid)
+    branches: list[Branch] = []
+    homes: list[np.ndarray] = []  # for each line, the branch of each point
+    alongs: list[np.ndarray] = []
+    lengths: dict[int, tuple[float, float]] = {}  # for each root, its calibre and its longest route
+    for index, line in enumerate(lines):
+        parent, along, is_root = None, line.along, line.limb.parent < 0
+        to_faces = solid.reach(line.points[[0, -1]], np.stack([-line.tangents[:1], line.tangents[-1:]]))[:, 0]
+        to_faces = np.minimum(to_faces, along[1]) * [is_root, 1]
+        if not is_root:
+            at = _leaves_at(lines[line.limb.parent], line)
+            parent, along = int(homes[line.limb.parent][max(at - 1, 0)]), along + alongs[line.limb.parent][at]
+        stops = _junctions(line, [child for child in lines if child.limb.parent == index], across[index])
+        bounds = np.concatenate([[along[0] - to_faces[0]], along[stops[1:-1]], [along[-1] + to_faces[1]]])
+        homes.append(len(branches) + np.repeat(np.arange(len(stops) - 1), np.diff(stops)))
+        alongs.append(along)
+        for span, length in zip(map(slice, stops[:-1], stops[1:]), np.diff(bounds).tolist(), strict=True):
+            both = (diameters(widths[index], span, line.points[span], along[span]) for widths in (across, in_slices))
+            branches.append(Branch(parent, line.points[span], along[span], length, *both))
+            parent = len(branches) - 1
+        route = _route(branches, len(branches) - 1)
+        calibre, longest = lengths.setdefault(id(route[0]), (line.limb.calibre, 0.0))
+        if line.limb.calibre > MAJOR_SHARE * calibre:
+            lengths[id(route[0])] = calibre, max(longest, sum(branch.length_mm for branch in route))
 
-    length, areas = float(along[-1] + to_faces.sum()), across.areas()
-    coverage = areas.mean() * length / (solid.areas.sum() * grid.voxel_ml * 1000)
-    roundness = areas.sum() / (np.pi / 4 * widths @ widths + 1e-12)
-    tubular = bool(coverage > 0.75 and roundness > 0.6)
-    return Tube(axis, points, along, length, diameters(widths), diameters(in_slice), tubular)
-
-
-def _widths(sections: Sections, along: np.ndarray, normals: np.ndarray, solid: Solid) -> np.ndarray:
-    """The largest caliper width of each outline, once the voxel staircase is smoothed away."""
-    radii = np.linalg.norm(sections.outlines, axis=2)
-    # The staircase is as coarse as the voxels look in the plane, and a step is longer on a flatter outline.
-    seen = np.sqrt(np.maximum(solid.grid.spacing**2 - (normals @ solid.grid.affine[:3, :3]) ** 2, 0)).max(axis=1)
-    angle = np.minimum(np.sqrt(seen / (radii.mean(axis=1) + 1e-9)), 0.3)[:, None]
-    around = np.exp(-((np.arange(RAYS // 2 + 1) * angle) ** 2) / 2)
-    spread = np.minimum(3 * seen, solid.radius / 2)[:, None]
-    window = np.exp(-(((along - along[:, None]) / spread) ** 2) / 2)
-
-    # A ray that leaves through an end of the tube says nothing of its width.
-    slices = solid.grid.to_voxels(sections.origins[:, None] + sections.outlines @ sections.planes)[..., 0]
-    clear = np.minimum(along, along[-1] - along) >= 1.5 * seen
-    trust = 1e-3 + (clear[:, None] & (radii > 0) & (slices > 0.75) & (slices < len(solid.mask) - 1.75))
-
-    def blur(values: np.ndarray) -> np.ndarray:
-        return np.fft.irfft(np.fft.rfft(window @ values) * around)
-
-    # Adding back the blurred residual undoes the flattening of bulges.
-    smooth = blur(radii * trust) / blur(trust)
-    for _ in range(2):
-        smooth += blur((radii - smooth) * trust) / window.sum(axis=1, keepdims=True)
-    # What exceeds the staircase is shape, and is kept.
-    rough = _calipers(radii)
-    nearest_clear = np.abs(along - along[:, None] + np.where(clear, 0, 1e6)).argmin(axis=1)
-    ceiling = np.maximum(rough, rough[nearest_clear])
-    return np.clip(_calipers(smooth), np.maximum(rough - seen, 0), ceiling)
+    widest = int(np.argmax([branch.perpendicular.largest_mm for branch in branches]))
+    route = _route(branches, int(next(home[-1] for home in homes if widest in home)))
+    points = np.vstack([branch.centre_line for branch in route])
+    along = arc_length(points)
+    return Tube(
+        axis,
+        points,
+        along,
+        sum(longest for _, longest in lengths.values()),
+        _joined([one.perpendicular for one in route], [one.perpendicular for one in branches], points),
+        _joined([one.in_slice for one in route], [one.in_slice for one in branches], points),
+        _may_be_tube(solid, limbs) and _is_round(solid, lines, across),
+        tuple(branches),
+    )
 
 
-def _calipers(radii: np.ndarray) -> np.ndarray:
-    shadows = radii.T.astype(np.float32)[..., None] * _COSINES[:, None]
-    return np.ptp(shadows, axis=0).max(axis=1).astype(np.float64)
+def _leaves_at(line: Line, child: Line) -> int:
+    return int(np.linalg.norm(line.points - child.points[0], axis=1).argmin())
+
+
+def _junctions(line: Line, children: Sequence[Line], widths: Widths) -> list[int]:
+    """The indices that divide a line into branches, with its two ends. Each branch has a section that counts."""
+    along, stops = line.along, [0]
+    for at in sorted(_leaves_at(line, child) for child in children):
+        # The first points past a fork are still within the branch before it.
+        past = int(np.searchsorted(along, along[at] + line.radii[at] / 2))
+        at += 1 + int(np.flatnonzero(widths.counted[at:past]).max(initial=-1))
+        if widths.counted[stops[-1] : at].any() and widths.counted[at:].any():
+            stops.append(at)
+    return [*stops, len(along)]
+
+
+def _route(branches: Sequence[Branch], last: int) -> list[Branch]:
+    route = [branches[last]]
+    while route[-1].parent is not None:
+        route.append(branches[route[-1].parent])
+    return route[::-1]
+
+
+def _joined(route: Sequence[Diameters], every: Sequence[Diameters], points: np.ndarray) -> Diameters:
+    """The profile along a route, with the largest width of the whole tree."""
+    best = max(every, key=lambda one: (one.counted.any(), one.largest_mm))
+    along = arc_length(points)[np.linalg.norm(points - best.position, axis=1).argmin()]
+    profile, counted = np.concatenate([one.profile_mm for one in route]), np.concatenate([one.counted for one in route])
+    return Diameters(profile, counted, best.largest_mm, float(along), best.position, best.slice_index)
+
+
+def _is_round(solid: Solid, lines: Sequence[Line], across: Sequence[Widths]) -> bool:
+    swept = circles = 0.0
+    for line, widths in zip(lines, across, strict=True):
+        step = line.along[-1] / (len(line.points) - 1)
+        swept += step * widths.areas[line.mouth :].sum()
+        circles += step * np.pi / 4 * (widths.widths[line.mouth :] ** 2).sum()
+    return bool(swept > LEAST_COVERAGE * solid.volume_mm3 and swept > LEAST_ROUNDNESS * circles)
