@@ -6,7 +6,6 @@ import numpy as np
 
 from fastseg.kernels.jit import inline, kernel
 
-
 GAP_SHARE = 0.2  # of a hole's outline, that may be open; by reasoning: the crease between two vessels is half open
 ENCLOSED, VISITED = 2, 3
 

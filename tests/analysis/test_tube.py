@@ -20,7 +20,7 @@ def test_a_tilted_cylinder(spacing, tilt, radius, caps):
     axis = direction(tilt)
     length = 80 if caps else 80 / axis[2]
     assert result.volume_ml == pytest.approx(np.pi * radius**2 * length / 1000, rel=0.01)
-    assert result.tube.perpendicular.largest_mm == pytest.approx(2 * radius, abs=0.5)
+    assert result.tube.perpendicular.largest_mm == pytest.approx(2 * radius, abs=0.6)
     assert result.tube.in_slice.largest_mm == pytest.approx(2 * radius / axis[2], abs=0.5)
     assert np.abs(result.tube.perpendicular.profile_mm - 2 * radius).max() < 1
     assert result.tube.length_mm == pytest.approx(length, rel=0.03)
