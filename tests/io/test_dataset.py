@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -65,10 +66,11 @@ def test_regions_overlap_and_the_ignore_label_is_no_structure(tmp_path):
     case = io.read_dataset(plain(tmp_path, {"a": array}, {"labels": labels, "regions_class_order": [2, 5]}))[0]
     np.testing.assert_array_equal(case.labels["whole"].array, RING | BLOCK)
     np.testing.assert_array_equal(case.labels.labels.array, MAP)
+    np.testing.assert_array_equal(replace(case.labels, segments=(case.labels.ignored,))["ignore"].array, array == 6)
 
 
 @pytest.mark.parametrize("in_one_file", [False, True])
-def test_several_channels_need_a_choice(tmp_path, in_one_file):
+def test_several_channels_are_one_volume_unless_one_is_chosen(tmp_path, in_one_file):
     put(tmp_path, {"labelsTr/a.nii": MAP}, {"channel_names": {"0": "CT", "1": "T2"}})
     if in_one_file:
         (tmp_path / "imagesTr").mkdir()
@@ -78,7 +80,12 @@ def test_several_channels_need_a_choice(tmp_path, in_one_file):
         put(tmp_path, {f"imagesTr/a_000{seed}.nii": scan(seed=seed) for seed in range(2)})
         assert "--channel" in refusal(io.find_images, tmp_path / "imagesTr")
         assert io.find_images(tmp_path / "imagesTr", channel=1) == [("a", tmp_path / "imagesTr/a_0001.nii")]
-    assert "--channel" in refusal(io.read_dataset, tmp_path)
+        assert io.find_images(tmp_path / "imagesTr", channels=2) == [("a", tmp_path / "imagesTr/a_0000.nii")]
+    whole = io.read_dataset(tmp_path)
+    assert (whole.channels, whole.channel) == (2, None)
+    for seed, channel in enumerate(whole[0].image.channels):
+        assert_same(channel, scan(seed=seed))
+    assert_same(whole.narrowed([], 1)[0].image, scan(seed=1))
     assert "no channel 2" in refusal(io.read_dataset, tmp_path, channel=2)
     data = io.read_dataset(tmp_path, channel=1)
     assert data.modality == "mr"
@@ -115,9 +122,9 @@ def test_every_problem_is_listed_at_once(tmp_path):
         io.read_dataset(tmp_path)
     title, *lines = str(caught.value).splitlines()
     problems = dict(line.strip().split(": ", 1) for line in lines)
-    causes = {"blank": "blank", "both": "not a NIfTI", "empty": "is empty", "far": "same space", "odd": "label_6"}
-    causes |= {"no_image": "no image", "no_labels": "no labels", "twins": "several files"}
-    assert (title, set(problems)) == ("8 problems:", set(causes))
+    causes = {"blank": "blank", "both": "not a NIfTI", "far": "same space", "odd": "label_6"}
+    causes |= {"no_image": "no image", "twins": "several files"}
+    assert (title, set(problems)) == ("6 problems:", set(causes))
     assert all(cause in problems[name] for name, cause in causes.items())
     assert "is empty" in problems["both"]
 
@@ -155,7 +162,9 @@ def test_patients_with_volume_files(tmp_path):
         np.testing.assert_array_equal(case.labels["ring"].array, RING)
     assert [name for name, _ in io.find_images(tmp_path)] == ["p1", "p2", "p3", "p4"]
     put(tmp_path, {"p1/mr.nii.gz": scan()})
-    assert "ct.nii.gz, mr.nii.gz" in refusal(io.read_image, io.find_images(tmp_path)[0][1])
+    assert [name for name, _ in io.find_images(tmp_path)] == ["ct", "mr", "p2", "p3", "p4"]
+    with pytest.raises(InputError, match=r"p1: several files could be its image: p1/ct.nii.gz, p1/mr"):
+        io.read_dataset(tmp_path)
 
 
 def test_pairs_in_memory():

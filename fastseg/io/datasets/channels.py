@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from fastseg.core.errors import InputError
 from fastseg.core.volume import Volume
+from fastseg.io.datasets.dataset_json import read_description
 from fastseg.io.images import read_image
+from fastseg.io.names import listed
 from fastseg.io.source import reading
 from fastseg.io.suffixes import case_name
+
+Named = tuple[str, Path]
+"""A case's name, and its file or folder."""
 
 CHANNEL_SUFFIX = re.compile(r"(.+)_(0\d{3})")
 MOST_CHANNELS = 8  # without a dataset.json, a longer run of numbers is taken to count scans
@@ -24,11 +30,53 @@ def channel_number(path: Path) -> int | None:
 
 def channel_files(path: Path, count: int = MOST_CHANNELS + 1) -> dict[int, Path]:
     """The files that are named like `path` but for a channel number below `count`, by that number."""
-    match = CHANNEL_SUFFIX.fullmatch(case_name(path))
-    if not match:
-        return {}
-    named = (path.with_name(f"{match[1]}_{number:04d}{path.name[match.end() :]}") for number in range(count))
-    return {number: file for number, file in enumerate(named) if file.exists()}
+    numbers = range(0 if channel_number(path) is None else count)
+    return {number: file for number in numbers if (file := _renumbered(path, number)).exists()}
+
+
+def _renumbered(path: Path, number: int) -> Path:
+    end = len(case_name(path))
+    return path.with_name(f"{path.name[: end - 4]}{number:04d}{path.name[end:]}")
+
+
+def one_file_a_scan(found: list[Named], channel: int | None, count: int) -> list[Named]:
+    """Tell channels from scans that are merely numbered, folder by folder, and keep one file of each scan.
+
+    That is the file of `channel`, even if it is missing, or the first if a scan should have `count` channels.
+    """
+    numbers: dict[Path, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for name, path in found:
+        if match := CHANNEL_SUFFIX.fullmatch(name):
+            numbers[path.parent][match[1]].add(int(match[2]))
+    chosen = channel is not None or count > 1
+    channelled = {folder for folder, cases in numbers.items() if _are_channels(folder, [*cases.values()], chosen)}
+    several = {folder for folder in channelled if any(len(own) > 1 for own in numbers[folder].values())}
+    kept = []
+    for name, path in found:
+        match = CHANNEL_SUFFIX.fullmatch(name)
+        if not match or path.parent not in channelled:
+            kept.append((name, path))
+            continue
+        own = numbers[path.parent][match[1]]
+        if path.parent not in several:
+            kept.append((match[1], path))
+        elif len(own) > 1 and not chosen:
+            raise InputError(f"{path.parent / match[1]} has the channels {listed(sorted(own))}: choose with --channel")
+        elif int(match[2]) == (channel if channel in own else min(own)):
+            kept.append((match[1], path if channel is None else _renumbered(path, channel)))
+    return kept
+
+
+def _are_channels(folder: Path, cases: list[set[int]], chosen: bool) -> bool:
+    """`cases` has the numbers that follow each name. `chosen` is whether the caller expects channels."""
+    if all(numbers == {0} for numbers in cases):
+        return True
+    if channels := read_description(folder.absolute().parent).channels:
+        return len(channels) > 1 and all(numbers <= set(channels) for numbers in cases)
+    whole = set(range(max(map(len, cases))))
+    complete = Counter(numbers == whole for numbers in cases)
+    alike = all(numbers <= whole for numbers in cases) and complete[True] >= complete[False]
+    return alike and len(whole) <= MOST_CHANNELS and (complete[True] > 1 or chosen)
 
 
 def read_channels(files: Sequence[Path]) -> Volume:

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
-import numpy as np
-
-from fastseg.core.errors import InputError
-from fastseg.core.progress import track
-from fastseg.core.segmentation import Case, Segmentation, Structure
-from fastseg.core.threads import current_budget, parallel_map
-from fastseg.core.volume import Volume
-from fastseg.geometry.regrid import union
+from fastseg.core.arguments import as_names, as_path, check_type, check_whole
+from fastseg.core.errors import ArgumentTypeError, InputError
+from fastseg.core.segmentation import Case, Structure
+from fastseg.core.types import ImageLike, LabelsLike
 from fastseg.io.datasets.dataset_json import Description, read_description
-from fastseg.io.datasets.layouts import Entry, find_entries
-from fastseg.io.datasets.structures import Parts, all_structures, chosen_structures, value_keys
-from fastseg.io.folders import is_volume_file
-from fastseg.io.images import as_volume, read_image
-from fastseg.io.labels import as_segmentation
+from fastseg.io.datasets.entries import Entry
+from fastseg.io.datasets.layouts import find_entries
+from fastseg.io.datasets.outliers import doubts
+from fastseg.io.datasets.structures import (
+    Parts,
+    chosen_structures,
+    described_structures,
+    found_structures,
+    ignored_keys,
+    regrouped,
+)
+from fastseg.io.datasets.survey import Survey, survey_all
 from fastseg.io.names import SKIPPED, listed, match_key
 from fastseg.io.source import PathLike
 from fastseg.io.suffixes import case_name
@@ -29,24 +33,45 @@ from fastseg.io.suffixes import case_name
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset(Sequence[Case]):
-    """Cases whose labels all use `structures`. Each access reads the case's files again.
+    """A sequence of checked training cases. Each access reads the case's files again, so none stays in memory.
 
-    `modality` is "ct" or "mr" if `dataset.json` says so, else "auto". `notes` tell what was left out or decided.
+    Attributes
+    ----------
+    channel : int or None
+        The one channel that is read, if one was chosen.
+    channels : int
+        How many channels each case's image has.
+    notes : tuple of str
+        What was left out or decided, and which cases look wrong.
     """
 
     entries: tuple[Entry, ...]
     parts: Parts
-    modality: str = "auto"
+    description: Description = field(default_factory=Description)
     channel: int | None = None
+    channels: int = 1
     notes: tuple[str, ...] = ()
+    surveys: tuple[Survey, ...] = ()
 
     @property
     def structures(self) -> tuple[Structure, ...]:
+        """What the cases' labels are called and numbered, whatever their files say."""
         return tuple(self.parts)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The name of each case."""
         return tuple(entry.name for entry in self.entries)
+
+    @property
+    def modality(self) -> str:
+        """What `dataset.json` says of the first channel that is read: "ct", "mr", or else "auto"."""
+        return self.description.modality(self.channel)
+
+    @property
+    def sparse(self) -> tuple[str, ...]:
+        """The names of the cases in which some voxels are marked `ignore`."""
+        return tuple(survey.name for survey in self.surveys if survey.sparse)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -57,18 +82,32 @@ class Dataset(Sequence[Case]):
     def __getitem__(self, index: slice) -> Dataset: ...
     def __getitem__(self, index: int | slice) -> Case | Dataset:
         if isinstance(index, slice):
-            return replace(self, entries=self.entries[index])
+            return self.subset(range(len(self))[index])
         entry = self.entries[index]
-        image = _read_image(entry, self.channel)
-        labels = as_segmentation(entry.labels, image.grid)
-        segments = []
-        for structure, keys in self.parts.items():
-            if members := [one for one in labels.segments if match_key(one.name) in keys and one.voxels]:
-                segments.append(union(structure, members))
-        return Case(entry.name, image, Segmentation(labels.grid, tuple(segments), labels.notes))
+        image = entry.read_image(self.channel)
+        labels = regrouped(entry.read_labels(image.grid), self.parts, ignored_keys(self.description))
+        return Case(entry.name, image, replace(labels, counted=False, origin=None))
+
+    def __repr__(self) -> str:
+        return f"<fastseg.io.Dataset of {len(self)} cases: {listed(one.name for one in self.structures)}>"
 
     def subset(self, indices: Iterable[int]) -> Dataset:
-        return replace(self, entries=tuple(self.entries[index] for index in indices))
+        """The cases at these places, with the same structures."""
+        indices = list(indices)
+        entries, surveys = tuple(self.entries[at] for at in indices), tuple(self.surveys[at] for at in indices)
+        return replace(self, entries=entries, surveys=surveys)
+
+    def narrowed(self, labels: Sequence[str], channel: int | None) -> Dataset:
+        """The data set with only these structures, if any are named, and only this channel, if one is."""
+        if channel not in (None, self.channel):
+            if self.channel is not None:
+                raise InputError(f"the data set was opened with channel {self.channel}, not {channel}")
+            return _checked(self.entries, self.description, labels or [one.name for one in self.parts], channel)
+        if not labels:
+            return self
+        parts = chosen_structures(self.parts, labels)
+        used, notes = _used(self.surveys, parts)
+        return replace(self.subset(used), parts=parts, notes=(*self.notes, *notes))
 
     def start(self, index: int) -> Path | None:
         """The case's file in `startsTr/` or `starts/`."""
@@ -76,27 +115,68 @@ class Dataset(Sequence[Case]):
 
 
 def read_dataset(
-    folder: PathLike, *, labels: Sequence[str] | None = None, cases: int | None = None, channel: int | None = None
+    folder: PathLike, *, labels: Sequence[str | int] | None = None, cases: int | None = None, channel: int | None = None
 ) -> Dataset:
-    """Open a Decathlon or nnU-Net folder, `images/` and `labels/`, or a folder of patients.
+    """Open a training set, and check it by reading each case once.
 
-    `labels` picks structures by name or value, `cases` takes the first so many by name, and `channel` picks one of
-    several. Every case is read once; one InputError lists all the problems, a line for each case.
+    Parameters
+    ----------
+    folder : path
+        A Decathlon or nnU-Net folder, `images/` and `labels/`, or a folder of patients.
+    labels : sequence of str or int, optional
+        The names or values of the structures to keep; by default, all.
+    cases : int, optional
+        Take only the first so many labelled cases, by name.
+    channel : int, optional
+        Read this channel alone; by default, all.
+
+    Returns
+    -------
+    Dataset
+        Scans without labels are left out, and cases that look wrong are named, in its `notes`.
+
+    Raises
+    ------
+    InputError
+        One error lists all the problems, with a line for each case.
     """
-    if cases is not None and cases < 1:
-        raise InputError(f"the number of cases must be at least 1, not {cases}")
-    folder = Path(folder)
-    entries, description = find_entries(folder, channel), read_description(folder)
-    if channel is None and len(description.channels) > 1:
-        choices = ", ".join(f"{number} ({name})" for number, name in description.channels.items())
-        raise InputError(f"{folder}: the cases have several channels; choose one with --channel: {choices}")
+    folder, names = as_path(folder, "folder"), as_names(labels, "labels")
+    check_whole(cases, "cases")
+    check_whole(channel, "channel", 0)
+    description = read_description(folder)
+    entries = find_entries(folder, description)
     if channel is not None and channel not in (description.channels or [channel]):
         raise InputError(f"{folder}: there is no channel {channel}; dataset.json has {listed(description.channels)}")
-    return _checked(entries[:cases], description, labels, channel)
+    left_out = {
+        "with no labels": [entry for entry in entries if not (entry.labels or entry.problem)],
+        "as dataset.json keeps them for validation or testing": [entry for entry in entries if entry.held_out],
+    }
+    notes = [f"left out, {why}: {listed(entry.name for entry in own)}" for why, own in left_out.items() if own]
+    if not (entries := [entry for entry in entries if (entry.labels or entry.problem) and not entry.held_out]):
+        raise InputError(f"{folder}: no case to train on; {'; '.join(notes)}")
+    dataset = _checked(entries[:cases], description, names, channel)
+    return replace(dataset, notes=(*notes, *dataset.notes))
 
 
-def dataset_from_pairs(pairs: Iterable[Any], *, labels: Sequence[str] | None = None) -> Dataset:
-    """A data set from Cases or (image, labels) pairs, as `as_volume` and `as_segmentation` take them."""
+def dataset_from_pairs(
+    pairs: Iterable[Case | tuple[ImageLike, LabelsLike]],
+    *,
+    labels: Sequence[str | int] | None = None,
+    channel: int | None = None,
+) -> Dataset:
+    """Make a checked data set from cases in memory. The options and errors are those of `read_dataset`.
+
+    Parameters
+    ----------
+    pairs : iterable of Case or (image, labels)
+        Images as `as_volume` takes them, and labels as `as_segmentation` does.
+
+    Returns
+    -------
+    Dataset
+    """
+    check_type(pairs, Iterable, "pairs", "a list of Cases or (image, labels) pairs")
+    check_whole(channel, "channel", 0)
     entries = []
     for number, pair in enumerate(pairs, 1):
         if isinstance(pair, Case):
@@ -105,99 +185,96 @@ def dataset_from_pairs(pairs: Iterable[Any], *, labels: Sequence[str] | None = N
             name = case_name(pair[0]) if isinstance(pair[0], str | os.PathLike) else f"case_{number:03d}"
             entries.append(Entry(name, *pair))
         else:
-            raise InputError(f"training item {number} is not a pair of an image and its labels")
+            raise ArgumentTypeError(f"training item {number} is not a pair of an image and its labels, or a Case")
     if not entries:
         raise InputError("there are no training cases")
-    return _checked(entries, Description(), labels, None)
+    # Notes and scores must tell p1/ct.nii.gz from p2/ct.nii.gz.
+    repeats = Counter(entry.name for entry in entries)
+    entries = [
+        replace(one, name=f"{one.name}_{n:03d}") if repeats[one.name] > 1 else one for n, one in enumerate(entries, 1)
+    ]
+    return _checked(entries, Description(), as_names(labels, "labels"), channel)
 
 
-def _read_image(entry: Entry, channel: int | None) -> Volume:
-    if isinstance(entry.image, Path):
-        return read_image(entry.image, series=entry.series, channel=channel)
-    return as_volume(entry.image)
-
-
-def _checked(entries: list[Entry], description: Description, labels: Any, channel: int | None) -> Dataset:
-    step = 2 * current_budget()
-    surveys: list[Survey] = []
-    for start in track(range(0, len(entries), step), "checking cases"):
-        surveys += parallel_map(lambda entry: _survey(entry, channel), entries[start : start + step])
-    parts = all_structures([survey.structures for survey in surveys], description)
-    known = {key for keys in parts.values() for key in keys} | value_keys(description.ignored)
+def _checked(entries: Sequence[Entry], description: Description, labels: Sequence[str], channel: int | None) -> Dataset:
+    surveys = survey_all(entries, description, channel)
+    parts = described_structures(description) or _found(surveys)
+    channels = Counter(survey.channels for survey in surveys if survey.channels).most_common(1)
+    known = frozenset().union(*parts.values())
     problems = []
     for survey in surveys:
         unknown = [structure.name for structure in survey.structures if match_key(structure.name) not in known]
         if unknown and not labels:
             survey.problems.append(f"its labels hold {listed(unknown)}, which dataset.json does not name")
+        if survey.channels and survey.channels != channels[0][0] and not survey.problems:
+            survey.problems.append(f"its number of channels is {survey.channels}, and the others' is {channels[0][0]}")
         problems += [f"{survey.name}: {'; '.join(survey.problems)}"] if survey.problems else []
     if labels and parts:
         try:
-            parts = chosen_structures(parts, [labels] if isinstance(labels, str) else labels)
+            parts = chosen_structures(parts, labels)
             if not description.regions:  # only the chosen structures need to agree on their values
-                chosen = frozenset().union(*parts.values())
-                parts = all_structures([survey.matching(chosen) for survey in surveys], description)
+                parts = _found(surveys, frozenset().union(*parts.values()))
         except InputError as error:
             problems.append(str(error))
     if problems:
         raise InputError(problems[0] if len(problems) == 1 else "\n  ".join([f"{len(problems)} problems:", *problems]))
 
+    used, left_out = _used(surveys, parts)
+    parts, lacking = _labelled_parts([surveys[index] for index in used], parts, required=bool(labels))
+    traits = {surveys[index].name: own for index in used if (own := surveys[index].traits)}
+    notes = [*doubts(traits, parts, description.modality(channel)), *_case_notes(surveys, parts), *lacking, *left_out]
+    if sparse := [surveys[index].name for index in used if surveys[index].sparse]:
+        notes.append(f"voxels marked ignore are not learned from, in {listed(sparse)}")
+    dataset = Dataset(tuple(entries), parts, description, channel, channels[0][0], tuple(notes), tuple(surveys))
+    return dataset.subset(used)
+
+
+def _found(surveys: Sequence[Survey], keys: frozenset[str] | None = None) -> Parts:
+    cases = [survey.structures if keys is None else survey.matching(keys) for survey in surveys]
+    valued = [one for survey, case in zip(surveys, cases, strict=True) if not survey.counted for one in case]
+    return found_structures(cases, valued)
+
+
+def _used(surveys: Sequence[Survey], parts: Parts) -> tuple[list[int], list[str]]:
+    """The places of the cases that have something to learn from, and notes on the others."""
     wanted = frozenset().union(*parts.values())
-    notes = [
+    used = [index for index, survey in enumerate(surveys) if survey.matching(wanted)]
+    others = {
+        "with no labelled voxel": [survey.name for survey in surveys if not survey.structures],
+        "with none of the chosen structures": [
+            one.name for one in surveys if one.structures and not one.matching(wanted)
+        ],
+    }
+    return used, [f"left out, {why}: {listed(names)}" for why, names in others.items() if names]
+
+
+def _labelled_parts(surveys: Sequence[Survey], parts: Parts, *, required: bool) -> tuple[Parts, list[str]]:
+    """The structures that some case has, and notes on those that some case lacks."""
+    kept, notes = {}, []
+    drawn = [{match_key(structure.name) for structure in survey.structures} for survey in surveys]
+    for structure, keys in parts.items():
+        without = [survey.name for survey, own in zip(surveys, drawn, strict=True) if not own & keys]
+        if len(without) < len(surveys):
+            kept[structure] = keys
+            if without:
+                notes.append(
+                    f"{structure.name} is not labelled in {listed(without)}; it is learned from the other cases"
+                )
+        elif required:
+            raise InputError(f"no case has {structure.name} labelled")
+        else:
+            notes.append(f"{structure.name} is left out: no case has it labelled")
+    if not kept:
+        raise InputError("no case has any structure labelled: every label mask is empty")
+    return kept, notes
+
+
+def _case_notes(surveys: Sequence[Survey], parts: Parts) -> list[str]:
+    """The readers' notes, but for those on structures that are not wanted."""
+    wanted = frozenset().union(*parts.values())
+    return [
         f"{survey.name}: {note}"
         for survey in surveys
         for note in survey.notes
         if SKIPPED not in note or match_key(note.partition(SKIPPED)[0]) in wanted
     ]
-    for structure, keys in list(parts.items()):
-        without = [survey.name for survey in surveys if not survey.matching(keys)]
-        if len(without) == len(surveys):
-            if labels:
-                raise InputError(f"no case has {structure.name} labelled")
-            notes.append(f"{structure.name} is left out: no case has it labelled")
-            del parts[structure]
-        elif without:
-            notes.append(f"{structure.name} is not labelled in {listed(without)}; it is learned from the other cases")
-    if not parts:
-        raise InputError("no case has any structure labelled")
-    if unused := [survey.name for survey in surveys if not survey.matching(wanted)]:
-        notes.append(f"left out, with none of the chosen structures: {listed(unused)}")
-    used = tuple(entry for entry, survey in zip(entries, surveys, strict=True) if survey.matching(wanted))
-    return Dataset(used, parts, description.modality(channel), channel, tuple(notes))
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What reading one case showed."""
-
-    name: str
-    structures: list[Structure]
-    problems: list[str]
-    notes: list[str]
-
-    def matching(self, keys: frozenset[str]) -> list[Structure]:
-        return [structure for structure in self.structures if match_key(structure.name) in keys]
-
-
-def _survey(entry: Entry, channel: int | None) -> Survey:
-    survey = Survey(entry.name, [], [entry.problem] if entry.problem else [], [])
-    if entry.problem:
-        return survey
-    image = None
-    try:
-        image = _read_image(entry, channel)
-        survey.notes.extend(image.notes)
-        if not np.fmin.reduce(image.array, axis=None) < np.fmax.reduce(image.array, axis=None):
-            survey.problems.append("the image is blank")
-    except InputError as error:
-        survey.problems.append(str(error))
-    if image is None and not (isinstance(entry.labels, Path) and is_volume_file(entry.labels)):
-        return survey  # these labels may need the image's grid
-    try:
-        labels = as_segmentation(entry.labels, image.grid if image else None)
-        survey.structures.extend(segment.structure for segment in labels.segments if segment.voxels)
-        survey.notes.extend(labels.notes)
-        if not survey.structures:
-            survey.problems.append("the label mask is empty")
-    except InputError as error:
-        survey.problems.append(str(error))
-    return survey

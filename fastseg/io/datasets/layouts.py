@@ -1,107 +1,207 @@
-"""The folder layouts of a data set: which image goes with which labels."""
+"""The folder layouts of a data set: which image goes with which labels. data_specs/layouts.md has the rules."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fastseg.core.errors import InputError
 from fastseg.io import folders
-from fastseg.io.datasets.finding import CHANNEL_SUFFIX, find_labels, images_in, unlabelled_volumes
-from fastseg.io.names import listed
+from fastseg.io.datasets.channels import Named
+from fastseg.io.datasets.dataset_json import Description, read_description
+from fastseg.io.datasets.entries import Entry
+from fastseg.io.datasets.finding import SPLIT_FOLDER, find_labels, holds_labels, images_in, subfolders_of
+from fastseg.io.datasets.pairing import label_owners, lone_structures, mask_name, names_a_scan, split_channels
+from fastseg.io.names import listed, match_key
+from fastseg.io.suffixes import case_name, format_of
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """Where one case is, as paths or objects in memory; or the problem that kept it from being found."""
-
-    name: str
-    image: Any = None
-    labels: Any = None
-    start: Path | None = None
-    series: str | None = None
-    problem: str | None = None
-
-
-def find_entries(folder: Path, channel: int | None) -> list[Entry]:
-    """The cases of a data set, by name."""
+def find_entries(folder: Path, description: Description) -> list[Entry]:
+    """The training cases of a data set, by name. A scan without labels is among them."""
     if not folder.is_dir():
         raise InputError(f"{folder}: a data set is a folder, and this is {'a file' if folder.exists() else 'missing'}")
-    subfolders = {path.name.lower(): path for path in folders.entries(folder) if path.is_dir()}
-    for ending in ("tr", ""):
-        if images := subfolders.get(f"images{ending}"):
-            labels = subfolders.get(f"labels{ending}") or subfolders.get(f"masks{ending}")
-            if not labels:
-                raise InputError(f"{folder}: there is {images.name}/ but no labels{ending.title()}/")
-            entries = _paired(images, labels, subfolders.get(f"starts{ending}"), channel)
-            break
+    splits = _splits(folder)
+    if split := next((splits[ending] for ending in ("tr", "") if "images" in splits.get(ending, ())), None):
+        if "labels" not in split and not description.pairs:
+            raise InputError(f"{folder}: there is {split['images'].name}/ but no labels{split['images'].name[6:]}/")
+        entries = _split_entries(split, description)
+    elif description.pairs:
+        entries = _split_entries({}, description)
     else:
-        entries = [entry for path in subfolders.values() if (entry := _patient(path))]
+        entries = _loose_pairs(folder) + [entry for path in subfolders_of(folder) for entry in _patient(path)]
     if not entries:
         layouts = "imagesTr/ and labelsTr/, images/ and labels/, or a folder for each patient"
         raise InputError(f"{folder}: no cases found; a data set holds {layouts}")
-    return sorted(entries, key=lambda entry: entry.name)
+    lacking = [replace(one, problem=one.problem or (None if one.image else "labels, but no image")) for one in entries]
+    return _finished(lacking, description)
 
 
-def _paired(image_folder: Path, label_folder: Path, start_folder: Path | None, channel: int | None) -> list[Entry]:
-    labels: dict[str, list[Path]] = defaultdict(list)
-    for name, path in find_labels(label_folder):
-        labels[name].append(path)
-    starts = dict(find_labels(start_folder)) if start_folder else {}
-    images: dict[str, list[tuple[int, Path]]] = defaultdict(list)
-    for name, path in images_in(image_folder):
-        # The labels' names tell a channel from a case that is merely numbered.
-        match = CHANNEL_SUFFIX.fullmatch(name)
-        if match and name not in labels and (match[1] in labels or match[2] == "0000"):
-            images[match[1]].append((int(match[2]), path))
-        else:
-            images[name].append((-1, path))
-    if channel is None and (several := [name for name, files in images.items() if len(dict(files)) > 1]):
-        raise InputError(f"{image_folder}: {listed(several, 3)}: several channels; choose one with --channel")
-    entries = []
-    for name in {*images, *labels}:
-        files = [path for number, path in images[name] if channel is None or number in (channel, -1)]
-        image = "image" if channel is None else f"image of channel {channel}"
-        problem = _not_one(files, image, image_folder) or _not_one(labels[name], "labels", label_folder)
-        entries.append(Entry(name, problem=problem) if problem else _entry(name, files[0], labels[name][0], starts))
-    return entries
+def labelled_splits(folder: Path, description: Description, *, predicted: bool = False) -> dict[str, list[Entry]]:
+    """The cases of a folder of labels or of a data set in any layout, under the name of each split that it has.
+
+    Cases need no images. If the labels are `predicted`, a case's folder cannot be an unlabelled scan.
+    """
+    splits = {split["labels"].name: split for split in _splits(folder).values() if "labels" in split}
+    if splits:
+        found = {name: _split_entries(split, description) for name, split in splits.items()}
+    elif own := [
+        split for split in _splits(folder.absolute().parent).values() if split.get("labels") == folder.absolute()
+    ]:
+        found = {"": _split_entries(own[0], description)}
+    elif not predicted and any(pair.labels.exists() for pair in read_description(folder).pairs):
+        found = {"": _split_entries({}, description)}
+    else:
+        loose = [(name, path) for name, path in find_labels(folder, points=False) if not path.is_dir()]
+        patients = [entry for path in subfolders_of(folder) for entry in _patient(path, predicted=predicted)]
+        found = {"": (_loose_pairs(folder) or _paired([], loose, {})) + patients}
+    return {name: _finished(entries, description) for name, entries in found.items()}
 
 
-def _entry(name: str, image: Path, labels: Path, starts: dict[str, Path]) -> Entry:
-    series = None
-    if image.is_dir() and folders.is_dicom_file(labels):
+def one_case(folder: Path, description: Description) -> Entry:
+    """The labels of a folder that is known to be one case's."""
+    entries = _finished(_patient(folder, predicted=True), description)
+    return entries[0] if len(entries) == 1 else Entry(case_name(folder), labels=folder)
+
+
+def _splits(folder: Path) -> dict[str, dict[str, Path]]:
+    """By ending, such as "tr", the folders of images, labels and starts."""
+    splits: dict[str, dict[str, Path]] = defaultdict(dict)
+    for path in folders.entries(folder):
+        if (match := SPLIT_FOLDER.fullmatch(path.name.lower())) and path.is_dir():
+            splits[match[2]].setdefault("labels" if match[1] == "masks" else match[1], path.absolute())
+    return dict(splits)
+
+
+def _split_entries(split: Mapping[str, Path], description: Description) -> list[Entry]:
+    """The folders say which cases there are, and dataset.json may say which files go together."""
+    images = {path: name for name, path in images_in(split["images"])} if "images" in split else {}
+    labels = {path: name for name, path in find_labels(split["labels"], points=False)} if "labels" in split else {}
+    held_out = set()
+    for pair in description.pairs:
+        ours = pair.labels in labels if "labels" in split else not split or pair.images[0] in images
+        if ours and (not split or all(map(Path.exists, pair.images))):
+            labels[pair.labels] = pair.name
+            numbered = [f"{pair.name}_{number:04d}" for number in range(len(pair.images))]
+            images |= dict(zip(pair.images, numbered, strict=True))
+            held_out |= {pair.name} if pair.held_out else set()
+    starts = dict(find_labels(split["starts"])) if "starts" in split else {}
+    entries = _paired([(n, path) for path, n in images.items()], [(n, path) for path, n in labels.items()], starts)
+    return [replace(entry, held_out=entry.name in held_out) for entry in entries]
+
+
+def _loose_pairs(folder: Path) -> list[Entry]:
+    """Scans and label files side by side in one folder, if some label file is named after a scan."""
+    files = [(case_name(path), path) for path in folders.volume_files(folder)]
+    labels = [(name, path) for name, path in files if folders.named_as_labels(path)]
+    entries = _paired([file for file in files if file not in labels], labels, {})
+    first = next((entry.image for entry in entries if entry.image and entry.labels), None)
+    return [] if first is None or (isinstance(first, Path) and holds_labels(first)) else entries
+
+
+def _paired(images: Sequence[Named], labels: Sequence[Named], starts: Mapping[str, Path]) -> list[Entry]:
+    label_names = {name for name, _ in labels}
+    places = split_channels([name for name, _ in images], label_names)
+    scans: dict[str, list[tuple[int | None, Path]]] = defaultdict(list)
+    for name, path in images:
+        scans[places[name][0]].append((places[name][1], path))
+    owners = label_owners(label_names, set(scans))
+    masks: dict[str, list[Path]] = defaultdict(list)
+    for name, path in labels:
+        masks[owners.get(name, name)].append(path)
+    return [
+        replace(_entry(name, scans[name], masks[name]), start=starts[name].absolute() if name in starts else None)
+        for name in {*scans, *masks}
+    ]
+
+
+def _entry(name: str, scans: Sequence[tuple[int | None, Path]], labels: Sequence[Path]) -> Entry:
+    """`scans` has each image with its channel. `labels` are one file or folder, or a mask for each structure."""
+    if len(labels) == 1 and labels[0].is_dir():
+        labels = folders.volume_files(labels[0]) or labels
+    masks = {mask_name(case_name(path), name): path.absolute() for path in labels}
+    if len(labels) > 1 and ("" in masks or len(masks) < len(labels) or not all(map(_may_be_mask, labels))):
+        return Entry(name, problem=f"several files could be its labels: {listed(map(_short, labels))}; keep one")
+    channels = {number: path.absolute() for number, path in scans if number is not None}
+    if len(scans) > max(len(channels), 1):
+        return Entry(name, problem=f"several files could be its image: {listed(_short(path) for _, path in scans)}")
+    image = channels or (scans[0][1].absolute() if scans else None)
+    if len(labels) != 1:
+        return Entry(name, image, masks or None)
+    if len(scans) == 1 and (folder := scans[0][1]).is_dir() and folders.is_dicom_file(labels[0]):
         from fastseg.io.dicom.labels import series_of
 
-        series = series_of(labels, image)
-    return Entry(name, image.absolute(), labels.absolute(), starts[name].absolute() if name in starts else None, series)
+        return Entry(name, folder.absolute(), labels[0].absolute(), series=series_of(labels[0], folder))
+    return Entry(name, image, labels[0].absolute())
 
 
-def _not_one(paths: list[Path], what: str, folder: Path) -> str | None:
-    if len(paths) > 1:
-        return f"several files could be its {what}: {listed(path.relative_to(folder) for path in paths)}"
-    return None if paths else f"no {what} in {folder}"
+def _may_be_mask(path: Path) -> bool:
+    return folders.is_volume_file(path) and format_of(path) != "seg.nrrd"
 
 
-def _patient(folder: Path) -> Entry | None:
-    """None for a folder that holds no scan or labels at all."""
-    dicom = [path for path in folders.walk(folder) if folders.is_dicom_file(path)]
-    volumes = unlabelled_volumes(folder)
-    labels = [path for path in folders.volume_files(folder) if path not in volumes]
-    labels = labels or [path for path in folders.entries(folder) if path.is_dir() and folders.volume_files(path)]
-    if not (dicom or volumes or labels):
-        return None
-    images = volumes
-    if dicom:
-        from fastseg.io.dicom.labels import survey_files
+def _short(path: Path) -> str:
+    return f"{path.parent.name}/{path.name}"
 
-        try:
-            dicom_labels, has_series = survey_files(dicom)
-        except InputError as error:
-            return Entry(folder.name, problem=str(error))
-        labels = dicom_labels or labels
-        if has_series:  # then the other volume files are masks
-            images, labels = [folder], labels or ([folder] if len(volumes) > 1 else volumes)
-    problem = _not_one(labels, "labels", folder) or _not_one(images, "image", folder)
-    return Entry(folder.name, problem=problem) if problem else _entry(folder.name, images[0], labels[0], {})
+
+def _patient(folder: Path, *, predicted: bool = False) -> list[Entry]:
+    """The case in a patient's folder; several if it has several labelled scans, and none if it holds nothing."""
+    name = case_name(folder)
+    try:
+        files = list(folders.walk(folder))
+        dicom_labels, has_series = _survey_dicom([path for path in files if folders.is_dicom_file(path)])
+        volumes = [
+            path for place in dict.fromkeys(path.parent for path in files) for path in folders.volume_files(place)
+        ]
+    except (InputError, OSError) as error:
+        return [Entry(name, problem=str(error))]
+    masks = [path for path in volumes if any(map(folders.named_as_labels, _steps(path, folder)))]
+    images = [path for path in volumes if path not in masks]
+    if not (dicom_labels and has_series) and (has_series or len(images) > 1 or not (masks or dicom_labels)):
+        images = [path for path in images if names_a_scan(case_name(path)) or not holds_labels(path, unreadable=True)]
+    labels = dicom_labels or _nearest([path for path in volumes if path not in images], folder)
+    if predicted and not labels:
+        images, labels = [], images
+    if has_series:
+        return [_entry(name, [(None, folder)], labels)]
+    places = split_channels([case_name(path) for path in images], [])
+    if len({case for case, _ in places.values()}) > 1:
+        own = _paired([(case_name(path), path) for path in images], [(case_name(path), path) for path in labels], {})
+        if labels and all(entry.image for entry in own):
+            return [replace(one, name=one.name if one.name.startswith(name) else f"{name}_{one.name}") for one in own]
+    scans = [(places[case_name(path)][1], path) for path in images]
+    return [_entry(name, scans if labels else scans[:1], labels)] if scans or labels else []
+
+
+def _survey_dicom(files: list[Path]) -> tuple[list[Path], bool]:
+    if not files:
+        return [], False
+    from fastseg.io.dicom.labels import survey_files
+
+    return survey_files(files)
+
+
+def _steps(path: Path, folder: Path) -> Iterable[Path]:
+    """A file, and the folders between it and `folder`."""
+    return [path, *path.parents][: len(path.relative_to(folder).parts)]
+
+
+def _nearest(masks: list[Path], folder: Path) -> list[Path]:
+    """Of label files in several places, those in the patient's folder itself. Others are a problem to report."""
+    places = list(dict.fromkeys(path.parent for path in masks))
+    return [path for path in masks if path.parent == folder] or (places if len(places) > 1 else masks)
+
+
+def _finished(entries: list[Entry], description: Description) -> list[Entry]:
+    """In order, and with lone masks named after their files."""
+    known = {name for entry in entries if isinstance(entry.labels, Mapping) for name in entry.labels}
+    files = {
+        one.name: case_name(one.labels) for one in entries if isinstance(one.labels, Path) and _may_be_mask(one.labels)
+    }
+    described = {match_key(structure.name) for structure in description.regions}
+    names = {
+        case: name
+        for case, name in lone_structures(files, known).items()
+        if not described or match_key(name) in described
+    }
+    return [replace(one, structure=names.get(one.name, "")) for one in sorted(entries, key=lambda one: one.name)]
