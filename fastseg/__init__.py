@@ -23,7 +23,16 @@ if TYPE_CHECKING:
     from fastseg.core.segmentation import Case, Origin, Segmentation, Structure
     from fastseg.core.volume import Volume
     from fastseg.demo.precompile import warmup
-    from fastseg.io import read_dataset, read_image, read_labels, read_points, to_nibabel, to_simpleitk
+    from fastseg.io import (
+        merge,
+        read_corrections,
+        read_dataset,
+        read_image,
+        read_labels,
+        read_points,
+        to_nibabel,
+        to_simpleitk,
+    )
     from fastseg.model import Model, load
     from fastseg.result import Result
     from fastseg.training import train
@@ -33,7 +42,16 @@ else:  # hidden from type checkers, so that they still find a misspelt name
         "batch.scans": ("Scan",),
         "demo.precompile": ("warmup",),
         "analysis.evaluation": ("crossval", "evaluate"),
-        "io": ("read_dataset", "read_image", "read_labels", "read_points", "to_nibabel", "to_simpleitk"),
+        "io": (
+            "merge",
+            "read_corrections",
+            "read_dataset",
+            "read_image",
+            "read_labels",
+            "read_points",
+            "to_nibabel",
+            "to_simpleitk",
+        ),
         "analysis.measurement": ("measure",),
         "model": ("Model", "load"),
         "result": ("Result",),
@@ -76,6 +94,8 @@ __all__ = [
     "evaluate",
     "load",
     "measure",
+    "merge",
+    "read_corrections",
     "read_dataset",
     "read_image",
     "read_labels",

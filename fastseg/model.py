@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ from fastseg.core.fit import Fit, Points
 from fastseg.core.points import checked_points
 from fastseg.core.segmentation import Origin, Structure
 from fastseg.core.threads import budget, parallel_map
-from fastseg.core.types import ImageLike, PointsLike
+from fastseg.core.types import ImageLike, PointsLike, is_image
 from fastseg.core.version import VERSION
 from fastseg.core.volume import Volume
 from fastseg.io.atomic import replacing
@@ -183,7 +183,8 @@ class Model:
         result : Result
             What this model's `segment` or `correct` returned. It is not changed.
         points, inside, outside : array_like or path, optional
-            Points on the structure's boundary, inside it and outside it: each (n, 3) in RAS mm, or a markups file.
+            Points on the structure's boundary, inside it and outside it: each (n, 3) in RAS mm, or a markups or
+            CSV file. In a file given as `points`, a point that is labelled "inside" or "outside" counts as such.
         structure : str, optional
             The structure that the points speak of. By default, each point goes to the nearest.
         frame : int, optional
@@ -203,8 +204,7 @@ class Model:
         check_type(result, Result, "result", "a Result")
         if result.masks.origin is None or result.masks.origin.checksum != self.checksum:
             raise InputError("the result to correct came from another model")
-        kinds = {"points": points, "inside": inside, "outside": outside}
-        given = Points(*(_as_points(value, result.image, name) for name, value in kinds.items()))
+        given = _as_corrections(points, inside, outside, result.image)
         if not len(given.every):
             raise InputError("a correction needs at least one point: on the boundary, inside or outside")
         name = None if structure is None else self.structure(structure).name
@@ -402,18 +402,30 @@ def _as_start(start: ImageLike | PointsLike, image: Volume) -> Volume | np.ndarr
         start = io.read_start(as_path(start, "start"), image.grid)
     if isinstance(start, np.ndarray) and start.ndim == 3:
         start = Volume(start, image.affine)
-    if not (isinstance(start, Volume) or hasattr(start, "dataobj") or hasattr(start, "GetDirection")):
+    if isinstance(start, np.ndarray) or not is_image(start):
         if len(clicks := checked_points(start, image.grid, "start")) < 2:
             raise InputError(f"a start needs at least two points, one at each end of the tube; this has {len(clicks)}")
         return clicks
-    if (mask := io.as_volume(cast(ImageLike, start))).others:
+    if (mask := io.as_volume(start)).others:
         raise InputError("a start must be one 3D mask, which serves every frame")
     return mask
 
 
+def _as_corrections(
+    points: PointsLike | None, inside: PointsLike | None, outside: PointsLike | None, image: Volume
+) -> Points:
+    """A file of `points` may label each as inside, outside or on the boundary."""
+    rest = _as_points(inside, image, "inside"), _as_points(outside, image, "outside")
+    if not isinstance(points, str | os.PathLike):
+        return Points(_as_points(points, image, "points"), *rest)
+    labelled = io.read_corrections(points, image.grid)
+    checked_points(labelled.every, image.grid, os.fspath(points))
+    return labelled.joined(Points(np.zeros((0, 3)), *rest))
+
+
 def _as_points(points: PointsLike | None, image: Volume, name: str) -> np.ndarray:
     if isinstance(points, str | os.PathLike):
-        return checked_points(io.read_points(points), image.grid, os.fspath(points))
+        return checked_points(io.read_points(points, image.grid), image.grid, os.fspath(points))
     return checked_points(() if points is None else points, image.grid, name)
 
 

@@ -148,6 +148,7 @@ class Result:
         format: str | None = None,
         names: Mapping[str, str] | None = None,
         keep_failed: bool = False,
+        overwrite: bool = False,
     ) -> list[Path]:
         """Write the masks, with their names and origin where the format has a place for them.
 
@@ -161,6 +162,8 @@ class Result:
             New names for structures in the file.
         keep_failed : bool
             Write the masks even if the status is "failed".
+        overwrite : bool
+            Also replace a file that is not an unchanged result of fastseg's. The scan itself is never replaced.
 
         Returns
         -------
@@ -170,7 +173,7 @@ class Result:
         Raises
         ------
         OutputError
-            If the fit failed, or the file cannot be written.
+            If the fit failed, the file cannot be written, or another would be lost.
         """
         path = as_path(path)
         check_mapping(names, str, str, "names", "a mapping from old names to new ones")
@@ -178,17 +181,16 @@ class Result:
             raise OutputError(
                 f"{path} is not written, because the fit failed ({self.reason}); keep_failed=True writes it"
             )
-        if self.later:
-            return io.write_image(self.labels, path)
-        return io.write_labels(self.masks, path, format=format, names=names)
+        frames = [self.masks, *(replace(fit.masks, origin=self.masks.origin) for fit in self.later)]
+        return io.write_labels(frames, path, format=format, names=names, overwrite=overwrite)
 
     def to_nibabel(self) -> nibabel.Nifti1Image:
         """The label map as a NIfTI image."""
-        return io.to_nibabel(self.labels)
+        return io.to_nibabel(self.labels if self.later else self.masks)
 
     def to_simpleitk(self) -> SimpleITK.Image:
         """The label map as a SimpleITK image. This needs the extra `itk`."""
-        return io.to_simpleitk(self.labels)
+        return io.to_simpleitk(self.labels if self.later else self.masks)
 
     def plot(self, reference: LabelsLike | None = None) -> Figure:
         """A Matplotlib figure of the contours over three planes, with those of a `reference` in any label format."""

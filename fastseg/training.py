@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 
 from fastseg import io
@@ -99,6 +100,7 @@ def train(
         channel = base.provenance.channel
     with budget(threads), showing(progress):
         dataset = as_dataset(data, labels=labels, cases=cases, channel=channel, lumen=lumen_of(chosen))
+        check_suited(method, dataset)
         if base:
             dataset = _in_terms_of(base, dataset)
         if lumen := lumen_of(chosen):
@@ -145,10 +147,23 @@ def as_dataset(
     if isinstance(data, str | os.PathLike):
         return io.read_dataset(data, labels=names, cases=cases, channel=channel)
     if isinstance(data, io.Dataset):
-        return replace(data[:cases], parts=chosen_structures(data.parts, names) if names else data.parts)
+        return data[:cases].narrowed(names, channel)
     if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping):
         refuse_type(data, "the training data", "a folder, a Dataset, or a list of Cases or (image, labels) pairs")
-    return io.dataset_from_pairs(list(data)[:cases], labels=names)
+    return io.dataset_from_pairs(islice(data, cases), labels=names, channel=channel)
+
+
+def check_suited(method: str, dataset: io.Dataset) -> None:
+    """Refuse data that a tubular method cannot learn from."""
+    if METHODS[method].tubular and dataset.channels > 1:
+        raise InputError(
+            f"an ASM learns from one channel, and the cases have {dataset.channels}: choose one with --channel"
+        )
+    if METHODS[method].tubular and dataset.sparse:
+        raise InputError(
+            f"an ASM needs each tube drawn whole, but voxels are marked ignore in {listed(dataset.sparse)}:"
+            " complete those labels, or train an AAM"
+        )
 
 
 def _settings(
@@ -172,6 +187,10 @@ def _in_terms_of(earlier: Model, dataset: io.Dataset) -> io.Dataset:
     if earlier.provenance.channel not in (None, dataset.channel):
         raise InputError(
             f"the earlier model was trained on channel {earlier.provenance.channel}, not {dataset.channel}"
+        )
+    if earlier.channels != dataset.channels:
+        raise InputError(
+            f"the earlier model's number of channels is {earlier.channels}, and the data's is {dataset.channels}"
         )
     parts: dict[Structure, frozenset[str]] = {}
     left = dict(dataset.parts)

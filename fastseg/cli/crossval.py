@@ -39,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         **options.worker_options(arguments),
         **scores.tolerance(arguments),
         report=page,
+        overwrite=arguments.overwrite,
         progress=options.wants_progress(),
     )
     return scores.finish(result, arguments.output, page)

@@ -15,7 +15,7 @@ from fastseg.settings import parse_assignments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("predicted", type=Path, metavar="PREDICTED", help="a label file in any format, or a folder of cases")
-    add("reference", type=Path, metavar="REFERENCE", help="the same, for the labels to score against")
+    add("reference", type=Path, metavar="REFERENCE", help="the same, or a data set in any layout that trains")
     add("--images", "--image", type=Path, metavar="PATH", help="the scan or scans: for pictures, lumen and RTSTRUCT")
     add("--match", nargs="+", action="extend", default=[], metavar="REFERENCE=PREDICTED", help="pair these structures")
     scores.add_score_arguments(parser, "evaluation.html")
@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         match=parse_assignments(arguments.match),
         **scores.tolerance(arguments),
         report=page,
+        overwrite=arguments.overwrite,
         threads=arguments.threads,
         progress=options.wants_progress(),
     )

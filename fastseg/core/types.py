@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
@@ -28,3 +28,9 @@ class SimpleItkImage(Protocol):
 ImageLike = Volume | str | os.PathLike[str] | np.ndarray | NibabelImage | SimpleItkImage
 LabelsLike = Segmentation | ImageLike | Mapping[str, ImageLike]
 PointsLike = np.ndarray | Sequence[float] | Sequence[Sequence[float]] | Sequence[np.ndarray] | str | os.PathLike[str]
+
+
+def is_image(value: object) -> TypeGuard[ImageLike]:
+    """Whether a value is of a type that `ImageLike` allows. Neither nibabel nor SimpleITK is imported to tell."""
+    is_foreign = hasattr(value, "dataobj") or hasattr(value, "GetDirection")
+    return is_foreign or isinstance(value, Volume | str | os.PathLike | np.ndarray)

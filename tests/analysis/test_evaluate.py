@@ -145,7 +145,7 @@ def test_dicom_labels_against_a_label_map(name, tmp_path):
     write_slices(ct_slices(Volume(labels.labels.array.astype(np.int16), labels.grid.affine)), tmp_path / "series")
     grid = io.read_image(tmp_path / "series").grid
     (want,) = io.write_labels(io.as_segmentation(labels, grid), tmp_path / "want" / "case.dcm", format=name)
-    (got,) = io.write_labels(boxes(SHIFTED_JAW, STEM), tmp_path / "got" / "case.nii.gz")
+    (got,) = io.write_labels(boxes(SHIFTED_JAW, STEM, names=["jaw", "stem"]), tmp_path / "got" / "case.nii.gz")
     for sources in ((got, want), (want, got), (got.parent, want.parent)):
         assert dice(fastseg.evaluate(*sources)) == {"jaw": 0.75, "stem": 1}
     assert dice(fastseg.evaluate(want, want, images=tmp_path / "series")) == {"jaw": 1, "stem": 1}

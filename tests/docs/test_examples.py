@@ -39,7 +39,7 @@ def quick_training(monkeypatch, trained):
     monkeypatch.setattr(executors, "Workers", lambda count: Threads(1))
     for module in (entry.load() for entry in METHODS.values()):
 
-        def train(cases, structures, settings, *, seed, real=module.train, small=module.SMALL):
+        def train(cases, structures, settings, *, seed, earlier, real=module.train, small=module.SMALL):
             key = tuple(structures), dataclasses.replace(settings, **small, modality="auto")
             if key not in trained:
                 trained[key] = real(cases, *key, seed=seed)

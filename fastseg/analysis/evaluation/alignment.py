@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 
-from fastseg.analysis.measurement.inputs import is_path, load_labels
+from fastseg.analysis.evaluation.sources import Source
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation
 from fastseg.core.volume import Grid, corners
 from fastseg.geometry.regrid import on_grid, share_inside
-from fastseg.io.labels import is_label_map
 
 
-def read_beside(source: Any, other: Any, names: Mapping[int, str]) -> Segmentation:
+def read_beside(source: Source, other: Source | Grid, *, one_frame: bool = False) -> list[Segmentation]:
     """Labels on their own grid. An RTSTRUCT or a bare array has none, and takes that of the `other` labels."""
     try:
-        return load_labels(source, None, names)
+        return source.read(None, one_frame=one_frame)
     except InputError as error:
         try:
-            grid = load_labels(other).grid
+            grid = other if isinstance(other, Grid) else other.read(None)[0].grid
         except InputError:
             raise error from None
-        return load_labels(source, grid, names)
+        return source.read(grid, one_frame=one_frame)
 
 
-def on_one_grid(predicted: Segmentation, reference: Segmentation, *sources: Any) -> tuple[Segmentation, Segmentation]:
+def on_one_grid(
+    predicted: Segmentation, reference: Segmentation, *, cropped: bool
+) -> tuple[Segmentation, Segmentation]:
     """Both on the reference's voxels. Its grid grows where its file was cropped, so that false positives count."""
     own, grid = predicted.grid, reference.grid
-    cropped = any(is_path(source) and not is_label_map(Path(source)) for source in sources)
     covered = sorted(own.shape) != sorted(grid.shape) and share_inside(grid, own) > 0.9
     if not grid.matches(own) and (covered or (cropped and _near(own, grid))):
         ends = _ends(own, grid)

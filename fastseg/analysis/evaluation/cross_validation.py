@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from fastseg.analysis.evaluation.folds import assign_folds, case_groups
+from fastseg.analysis.evaluation.folds import Groups, assign_folds, case_groups
 from fastseg.analysis.evaluation.metrics import TOLERANCE_MM, check_tolerance
 from fastseg.analysis.evaluation.paired import paired_tests
-from fastseg.analysis.evaluation.scores import Scores
+from fastseg.analysis.evaluation.scores import Scores, report_assets
 from fastseg.analysis.evaluation.scoring import Row, failed_rows, score_case
 from fastseg.batch.executors import Lost, run_tasks
+from fastseg.core.arguments import check_type, check_whole
 from fastseg.core.errors import FastsegError, InputError
-from fastseg.core.progress import showing, track
+from fastseg.core.progress import Reporter, showing, track
 from fastseg.core.segmentation import Segmentation, Structure
 from fastseg.core.threads import budget
 from fastseg.core.volume import Volume
@@ -28,9 +29,9 @@ from fastseg.io import Dataset
 from fastseg.io.source import PathLike
 from fastseg.methods import METHODS
 from fastseg.model import Model
-from fastseg.settings import resolve
-from fastseg.training import as_dataset, train
-from fastseg.views.report import asset_folder, remove_case, write_case
+from fastseg.settings import lumen_of, resolve
+from fastseg.training import TrainingData, as_dataset, check_suited, train
+from fastseg.views.report import remove_case, write_case
 from fastseg.views.report.page import picture_name
 
 
@@ -47,7 +48,7 @@ class CrossValidation(Scores):
 @dataclass(frozen=True)
 class _Variant:
     preset: str
-    settings: Mapping[str, Any]
+    settings: Mapping[str, object]
     label: Row = field(default_factory=dict)  # the column that tells two variants apart
 
 
@@ -57,54 +58,85 @@ class _Fold:
     variant: _Variant
     training: Dataset
     testing: Dataset
-    labels: Sequence[str] | None
+    labels: Sequence[str | int] | None
     seed: int
     tolerance_mm: float
     assets: Path | None
+    overwrite: bool
 
 
 def crossval(
     method: str,
-    data: Any,
+    data: TrainingData,
     *,
     folds: int | str | None = None,
-    groups: Any = None,
-    preset: str = "default",
-    settings: Mapping[str, Any] | None = None,
-    compare: str | Mapping[str, Any] | None = None,
+    groups: Groups | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    compare: str | Mapping[str, object] | None = None,
     cases: int | None = None,
-    labels: Sequence[str] | None = None,
+    labels: Sequence[str | int] | None = None,
     channel: int | None = None,
     seed: int = 0,
     tolerance_mm: float = TOLERANCE_MM,
     report: PathLike | None = None,
+    overwrite: bool = False,
     jobs: int | None = None,
     threads: int | None = None,
-    executor: Any = None,
-    progress: bool = False,
+    executor: object = None,
+    progress: Reporter = False,
 ) -> CrossValidation:
-    """Score each case with a model that has not seen it. `data` and the training options are those of `train`.
+    """Score each case with a model that has not seen it.
 
-    `folds` is a number (by default 5) or "loo". `groups` keeps a patient's scans in one fold: a mapping from case to
-    group, a list, a CSV file or a regular expression. `compare` makes a second variant, on the same folds: a preset's
-    name, or changed settings, among which may be "preset". `report` is the path of an HTML page to write.
+    Parameters
+    ----------
+    method, data, preset, settings, cases, labels, channel, seed
+        As for `train`. The seed also shuffles the cases.
+    folds : int or "loo", optional
+        The number of folds, by default 5; or "loo" to leave one case or group out at a time.
+    groups : mapping, sequence, path or str, optional
+        What keeps a patient's scans in one fold: a mapping from case to group, a group for each case in order, a CSV
+        file with the columns case and group, or a regular expression that finds the group in a case's name.
+    compare : str or mapping, optional
+        A second variant, on the same folds: a preset's name, or changed settings, among which may be "preset".
+    tolerance_mm, report, overwrite
+        As for `evaluate`.
+    jobs, threads, executor
+        Where the folds run, as for `segment_batch`.
+    progress : bool or callable
+        True shows bars. A function is called with a `Progress` as each case is checked and as each fold ends, and
+        stops the call by raising `Cancelled`.
+
+    Returns
+    -------
+    CrossValidation
+        Scores whose rows also have `fold`, `quality` and `seconds`.
+
+    Raises
+    ------
+    InputError
+        If the data, a setting or the folds cannot be used.
     """
     check_tolerance(tolerance_mm)
-    variants = _variants(method, preset, settings or {}, compare)
+    check_whole(seed, "seed", 0, optional=False)
+    check_whole(jobs, "jobs")
+    check_type(compare, str | Mapping | None, "compare", "a preset's name or a mapping of settings")
+    preset = "default" if preset is None else preset
+    lumen = lumen_of(resolve(method, preset, settings))
+    variants, assets = _variants(method, preset, settings or {}, compare), report_assets(report, overwrite)
     with budget(threads), showing(progress):
-        dataset = as_dataset(data, labels=labels, cases=cases, channel=channel, lumen=(settings or {}).get("lumen", ""))
+        dataset = as_dataset(data, labels=labels, cases=cases, channel=channel, lumen=lumen)
+    check_suited(method, dataset)
     group_of = case_groups(dataset.names, groups)
     fold_of = np.array(assign_folds(group_of, folds, seed))
-    assets = None if report is None else asset_folder(Path(report).absolute())
     tasks = [
-        _Fold(method, variant, *_split(dataset, fold_of == fold), labels, seed, tolerance_mm, assets)
+        _Fold(method, variant, *_split(dataset, fold_of == fold), labels, seed, tolerance_mm, assets, overwrite)
         for variant in variants
         for fold in range(1, fold_of.max() + 1)
     ]
 
-    done: dict[int, list[Row] | Lost] = {}
-    with showing(progress):
-        done.update(track(run_tasks(_run, tasks, jobs=jobs, threads=threads, executor=executor), "folds", len(tasks)))
+    with showing(progress), closing(run_tasks(_run, tasks, jobs=jobs, threads=threads, executor=executor)) as running:
+        done = dict(track(running, "folds", len(tasks)))
     places = {name: index for index, name in enumerate(dataset.names)}
     structures = list(
         dict.fromkeys(row["structure"] for rows in done.values() if isinstance(rows, list) for row in rows)
@@ -123,23 +155,27 @@ def crossval(
     comparison = paired_tests(rows, *(one.label["variant"] for one in variants)) if compare else []
     result = CrossValidation(rows, tuple(notes), comparison)
     if report is not None:
-        result.write_report(report, title=f"Cross-validation of the {method.upper()} in {fold_of.max()} folds")
+        result.write_report(
+            report, title=f"Cross-validation of the {method.upper()} in {fold_of.max()} folds", overwrite=overwrite
+        )
     return result
 
 
-def _variants(method: str, preset: str, settings: Mapping[str, Any], compare: Any) -> list[_Variant]:
+def _variants(
+    method: str, preset: str, settings: Mapping[str, object], compare: str | Mapping[str, object] | None
+) -> list[_Variant]:
     chosen = resolve(method, preset, settings)
     if not compare:
         return [_Variant(preset, settings)]
-    changes = {"preset": compare} if isinstance(compare, str) else dict(compare)
-    other = changes.pop("preset", preset)
+    changes: dict[str, object] = {"preset": compare} if isinstance(compare, str) else dict(compare)
+    other = str(changes.pop("preset", preset))
     rival = resolve(method, other, {**settings, **changes})
     if rival == chosen:
         raise InputError("the two variants to compare have the same settings")
-    if getattr(rival, "lumen", None) != getattr(chosen, "lumen", None):
+    if lumen_of(rival) != lumen_of(chosen):
         raise InputError("the two variants to compare must learn the same structures")
     names = [
-        " ".join([name] * (other != preset) + [f"{key}={getattr(values, key.replace('-', '_'))}" for key in changes])
+        " ".join([name] * (other != preset) + [f"{key}={vars(values)[key.replace('-', '_')]}" for key in changes])
         for name, values in ((preset, chosen), (other, rival))
     ]
     return [
@@ -193,7 +229,15 @@ def _test(model: Model, fold: _Fold, index: int) -> list[Row]:
             row.update(status=result.status, reason=result.reason)
         row.update(quality=result and result.quality.get(row["structure"]), seconds=seconds)
     if fold.assets:
-        write_case(fold.assets, picture_name(rows[0] | fold.variant.label), case.image, masks, reference, tube=is_tube)
+        write_case(
+            fold.assets,
+            picture_name(rows[0] | fold.variant.label),
+            case.image,
+            masks,
+            reference,
+            tube=is_tube,
+            overwrite=fold.overwrite,
+        )
     return rows
 
 

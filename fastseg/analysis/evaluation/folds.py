@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fastseg import io
+from fastseg.core.arguments import check_type
 from fastseg.core.errors import InputError
 from fastseg.io.names import listed
+from fastseg.io.source import PathLike
 
 FOLDS = 5
 LEAVE_ONE_OUT = "loo"
 
+Groups = PathLike | Mapping[str, object] | Collection[object]
 
-def case_groups(names: Sequence[str], groups: Any) -> list[str]:
+
+def case_groups(names: Sequence[str], groups: Groups | None) -> list[str]:
     """Each case's group, from a mapping, a list, a CSV file, or a pattern that finds it in the case's name."""
     if groups is None:
         return list(names)
-    if isinstance(groups, Path) or (isinstance(groups, str) and (groups.lower().endswith(".csv") or _is_file(groups))):
+    check_type(groups, os.PathLike | Collection, "groups", "a mapping, a list, a CSV file or a regular expression")
+    if isinstance(groups, os.PathLike) or (
+        isinstance(groups, str) and (groups.lower().endswith(".csv") or _is_file(groups))
+    ):
         groups = _read_groups(Path(groups))
     elif isinstance(groups, str):
         groups = _match_groups(names, groups)
@@ -37,6 +45,7 @@ def case_groups(names: Sequence[str], groups: Any) -> list[str]:
 
 def assign_folds(groups: Sequence[str], folds: int | str | None, seed: int) -> list[int]:
     """Each case's fold, from 1. Groups are shuffled, then dealt largest first to the fold with the fewest cases."""
+    check_type(folds, Real | str | None, "folds", f'a whole number or "{LEAVE_ONE_OUT}"')
     sizes = Counter(groups)
     if len(sizes) < 2:
         raise InputError("cross-validation needs at least two cases, in different groups")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import inf
+from numbers import Real
 
 import numpy as np
 
+from fastseg.core.arguments import check_type
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segment
 from fastseg.core.threads import parallel_map
@@ -53,6 +55,7 @@ class SliceMetrics:
 
 
 def check_tolerance(tolerance_mm: float) -> None:
+    check_type(tolerance_mm, Real, "tolerance_mm", "a number")
     if not 0 <= tolerance_mm < inf:
         raise InputError(f"the surface tolerance must be zero or more millimetres, not {tolerance_mm}")
 
@@ -141,6 +144,7 @@ def _steps(columns: np.ndarray) -> np.ndarray:
 
 
 def _both_ways(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # With SciPy's KDTree here, a whole comparison takes two to three times as long.
     one, other = PointTree(first), PointTree(second)
     return one.distances_to(other), other.distances_to(one)
 

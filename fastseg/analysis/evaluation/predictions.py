@@ -4,47 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from fastseg import io
 from fastseg.analysis.evaluation.alignment import on_one_grid, read_beside
+from fastseg.analysis.evaluation.cases import Pair, paired_cases
 from fastseg.analysis.evaluation.metrics import TOLERANCE_MM, check_tolerance
-from fastseg.analysis.evaluation.scores import Scores
+from fastseg.analysis.evaluation.scores import Scores, report_assets
 from fastseg.analysis.evaluation.scoring import Row, failed_rows, matched, score_case
-from fastseg.analysis.measurement.inputs import (
-    holds_cases,
-    is_path,
-    label_cases,
-    load_labels,
-    names_beside,
-    only,
-    scans_for,
-)
+from fastseg.analysis.evaluation.sources import Scored
+from fastseg.analysis.measurement.inputs import is_path
+from fastseg.analysis.measurement.matching import find_structure
+from fastseg.core.arguments import as_path, check_mapping, refuse_type
 from fastseg.core.errors import InputError
-from fastseg.core.progress import showing, track
-from fastseg.core.segmentation import Segmentation
-from fastseg.core.threads import budget, current_budget, parallel_map
-from fastseg.io.names import listed, match_key
+from fastseg.core.progress import Reporter, showing, track, tracked_map
+from fastseg.core.segmentation import Segmentation, Structure
+from fastseg.core.threads import budget
+from fastseg.core.types import ImageLike, is_image
+from fastseg.core.volume import Volume
+from fastseg.io.names import is_unnamed, listed, match_key
 from fastseg.io.source import PathLike
 from fastseg.result import Result
-from fastseg.views.report import asset_folder, remove_case, write_case
-
-
-@dataclass(frozen=True)
-class _Pair:
-    name: str
-    predicted: Sequence[Any]  # every candidate: none is a failure, and so are several
-    reference: Sequence[Any]
-    image: Any
+from fastseg.views.report import remove_case, write_case
 
 
 @dataclass(frozen=True)
 class _Options:
-    names: Mapping[int, str]
-    match: Mapping[str, str] | None
+    match: Mapping[str, str]
     tolerance_mm: float
     assets: Path | None
+    overwrite: bool
     forgiving: bool  # whether a bad file fails its case alone
 
 
@@ -55,118 +46,182 @@ class _Outcome:
     aliases: Mapping[str, str] = field(default_factory=dict)  # the names that the prediction gave to label values
 
 
+class _Frame(NamedTuple):
+    """A case, or one frame of it, on one grid. `problem` is why nothing is predicted."""
+
+    name: str
+    predicted: Segmentation
+    reference: Segmentation
+    image: Volume | None
+    problem: str
+
+
 def evaluate(
-    predicted: Any,
-    reference: Any,
+    predicted: Scored,
+    reference: Scored,
     *,
-    images: Any = None,
+    images: ImageLike | None = None,
     match: Mapping[str, str] | None = None,
     tolerance_mm: float = TOLERANCE_MM,
     report: PathLike | None = None,
+    overwrite: bool = False,
     threads: int | None = None,
-    progress: bool = False,
+    progress: Reporter = False,
 ) -> Scores:
-    """Score two folders of cases, or one prediction (a Result too) against one reference, in any label format.
+    """Score predictions against reference labels: two folders of cases, or one case.
 
-    Every case and structure of the reference gets a row; a missing or empty prediction gets the worst scores.
-    `images` is the scan or the folder of scans, `match` maps a reference structure to a predicted one of another
-    name, `tolerance_mm` is for the surface Dice, and `report` is the path of an HTML page to write.
+    Every case and structure of the reference gets a row, and a missing or empty prediction gets the worst scores.
+    The regions of a `dataset.json` are scored as structures, and voxels that the reference marks `ignore` are left out.
+
+    Parameters
+    ----------
+    predicted : path, Result, Segmentation, label image, or mapping of names to masks
+        Labels in any format, or a folder with a file or subfolder for each case.
+    reference : the same
+        It may also be a data set in any layout that trains.
+    images : image or path, optional
+        The scan, or the folder of scans: for pictures, for growing a lumen, and to place an RTSTRUCT.
+    match : mapping, optional
+        From a reference structure to the predicted one that goes with it, each by name or label value.
+    tolerance_mm : float
+        The tolerance of the surface Dice.
+    report : path, optional
+        An HTML page to write.
+    overwrite : bool
+        Let the report replace a file that is not an unchanged report.
+    threads : int, optional
+        The most threads to use; by default, the usable cores.
+    progress : bool or callable
+        True shows a bar. A function is called with each `Progress`, and stops the scoring by raising `Cancelled`.
+
+    Returns
+    -------
+    Scores
+
+    Raises
+    ------
+    InputError
+        If a path is missing, `match` names a structure that no case has, or a lone case cannot be read.
+    OutputError
+        If the report may not be written.
+
+    Examples
+    --------
+    >>> fastseg.evaluate("out", "organs/labelsTs").summary()  # doctest: +SKIP
     """
+    _check_sources(predicted, reference, images)
     check_tolerance(tolerance_mm)
-    for source in filter(is_path, (predicted, reference)):
-        if not Path(source).exists():
-            raise InputError(f"{source}: no such file or folder")
-    many = holds_cases(predicted, images) and holds_cases(reference, images)
-    if many:
-        pairs, notes = _pair_folders(Path(predicted), Path(reference), images, pictures=report is not None)
-    else:
-        pairs, notes = [_pair_one(predicted, reference, images, pictures=report is not None)], []
-    assets = None if report is None else asset_folder(Path(report))
-    options = _Options(names_beside(reference) or names_beside(predicted), match, tolerance_mm, assets, many)
-
-    outcomes: list[_Outcome] = []
+    check_mapping(
+        match, str | Integral, str | Integral, "match", "a mapping from reference structures to predicted ones"
+    )
+    assets = report_assets(report, overwrite)
     with budget(threads), showing(progress):
-        step = 4 * current_budget()
-        for start in track(range(0, len(pairs), step), "scoring"):
-            outcomes += parallel_map(lambda pair: _score(pair, options), pairs[start : start + step])
-    notes += [note for outcome in outcomes for note in outcome.notes]
+        pairs = paired_cases(predicted, reference, images, pictures=report is not None)
+        chosen = {str(first): str(second) for first, second in (match or {}).items()}
+        options = _Options(chosen, tolerance_mm, assets, overwrite, pairs.many)
+        _check_match(pairs.cases, options)
+        outcomes = [one for own in tracked_map(partial(_score, options), pairs.cases, "scoring") for one in own]
+    notes = [*pairs.notes, *(note for outcome in outcomes for note in outcome.notes)]
     scores = Scores(_rows(outcomes), tuple(dict.fromkeys(notes)))
     if report is not None:
         label = f" of {Path(predicted).absolute().name}" if is_path(predicted) else ""
-        scores.write_report(report, title=f"Evaluation{label}")
+        scores.write_report(report, title=f"Evaluation{label}", overwrite=overwrite)
     return scores
 
 
-def _pair_folders(predicted: Path, reference: Path, images: Any, *, pictures: bool) -> tuple[list[_Pair], list[str]]:
-    got, want = label_cases(predicted), label_cases(reference)
-    if not want:
-        raise InputError(f"{reference}: the folder holds no labels")
-    scans = scans_for(list(want), images) if images is not None or not pictures else _scans_beside(reference)
-    pairs = [_Pair(name, got.get(name) or got.get(f"{name}_0000", []), want[name], scans.get(name)) for name in want]
-    spare = [name for name in got if name not in want and name.removesuffix("_0000") not in want]
-    return pairs, [f"no reference for {listed(spare)}"] if spare else []
+def _check_sources(predicted: Scored, reference: Scored, images: ImageLike | None) -> None:
+    for name, source in (("predicted", predicted), ("reference", reference)):
+        if not (is_image(source) or isinstance(source, Result | Mapping)):
+            refuse_type(source, name, "a path, a Result, a Segmentation, a label image or a mapping of masks")
+    if images is not None and not is_image(images):
+        refuse_type(images, "images", "a path or an image")
+    for name, given in (("predicted", predicted), ("reference", reference), ("images", images)):
+        if is_path(given) and not as_path(given, name).exists():
+            raise InputError(f"{given}: no such file or folder")
 
 
-def _pair_one(predicted: Any, reference: Any, image: Any, *, pictures: bool) -> _Pair:
-    files = [Path(source) for source in (reference, predicted) if is_path(source) and not Path(source).is_dir()]
-    name = io.case_name(files[0]) if files else Path(reference).absolute().name if is_path(reference) else "case"
+def _check_match(pairs: Sequence[Pair], options: _Options) -> None:
+    """Refuse a name that no case has, before anything is written. The first case usually settles it."""
+    if len(set(map(match_key, options.match.values()))) < len(options.match):
+        raise InputError("--match gives one predicted structure to several of the reference's")
+    lacking = {"predicted": set(options.match.values()), "reference": set(options.match)}
+    seen: dict[str, dict[Structure, None]] = {side: {} for side in lacking}
+    for pair in track(pairs if options.match else (), "matching names"):
+        try:
+            frames = _read(pair, options.forgiving)
+        except InputError:
+            if options.forgiving:
+                continue
+            raise
+        for side, labels in (("predicted", frames[0].predicted), ("reference", frames[0].reference)):
+            seen[side] |= dict.fromkeys(labels.structures)
+            lacking[side] = {name for name in lacking[side] if not find_structure(labels.structures, name)}
+        if not any(lacking.values()):
+            return
+    for side, names in lacking.items():
+        if names:
+            known = listed(dict.fromkeys(structure.name for structure in seen[side]), 40) or "none"
+            raise InputError(f"--match names {listed(sorted(names))}, but the {side} structures are: {known}")
 
-    def candidates(source: Any) -> list[Any]:
-        """A folder beside a file holds that case among others, or else the case's masks."""
-        return (label_cases(Path(source)).get(name) if files and holds_cases(source) else None) or [source]
 
-    if holds_cases(image):
-        image = scans_for([name], image)[name]
-    elif image is None and isinstance(predicted, Result):
-        image = predicted.image
-    elif image is None and pictures and is_path(reference):
-        image = _scans_beside(Path(reference).parent).get(name)
-    return _Pair(name, candidates(predicted), candidates(reference), image)
-
-
-def _scans_beside(labels: Path) -> dict[str, Path]:
-    """In a data set, `labelsTs` has its scans in `imagesTs`."""
-    folder = labels.absolute().parent / labels.absolute().name.replace("labels", "images")
+def _read(pair: Pair, forgiving: bool) -> list[_Frame]:
+    """An unreadable reference raises; an unreadable prediction does so only if not `forgiving`."""
+    image = pair.scan.read_image() if pair.scan else None
+    wanted = pair.reference.read(image.grid) if image else read_beside(pair.reference, pair.predicted)
+    problem, one_frame = "", len(wanted) == 1
     try:
-        return dict(io.find_images(folder)) if labels.absolute().name.startswith("labels") else {}
-    except InputError:
-        return {}
-
-
-def _score(pair: _Pair, options: _Options) -> _Outcome:
-    if options.assets:
-        remove_case(options.assets, pair.name)
-    try:
-        image = None if pair.image is None else io.as_volume(pair.image)
-        source = only(pair.reference)
         if image:
-            reference = load_labels(source, image.grid, options.names)
+            found = pair.predicted.read(image.grid, one_frame=one_frame)
         else:
-            reference = read_beside(source, pair.predicted[0] if pair.predicted else source, options.names)
+            found = read_beside(pair.predicted, wanted[0].grid, one_frame=one_frame)
+        if len(found) != len(wanted):
+            raise InputError(
+                f"the number of frames is {len(found)} in the prediction and {len(wanted)} in the reference"
+            )
+        cropped = pair.predicted.is_cropped or pair.reference.is_cropped
+        both = [on_one_grid(got, want, cropped=cropped) for got, want in zip(found, wanted, strict=True)]
     except InputError as error:
-        if not options.forgiving:
+        if not forgiving:
             raise
-        return _Outcome(failed_rows(pair.name, [""], str(error)))
-    predicted, problem = Segmentation(reference.grid, ()), "" if pair.predicted else "the prediction is missing"
-    try:
-        if pair.predicted and image:
-            predicted = load_labels(only(pair.predicted), image.grid, options.names)
-        elif pair.predicted:
-            own = read_beside(only(pair.predicted), reference, options.names)
-            predicted, reference = on_one_grid(own, reference, source, *pair.predicted)
-    except InputError as error:
-        if not options.forgiving:
-            raise
-        problem = str(error)
+        problem, both = str(error), [(Segmentation(want.grid, ()), want) for want in wanted]
+    scans = image.channels if image else ()
+    return [
+        _Frame(
+            pair.name if one_frame else f"{pair.name} frame {index}",
+            *labels,
+            scans[index if len(scans) == len(both) else 0] if scans else None,
+            problem,
+        )
+        for index, labels in enumerate(both)
+    ]
 
-    before = predicted, reference
-    predicted, reference = matched(predicted, reference, options.match)
-    rows = score_case(pair.name, predicted, reference, image, tolerance_mm=options.tolerance_mm, problem=problem)
+
+def _score(options: _Options, pair: Pair) -> list[_Outcome]:
+    try:
+        frames = _read(pair, options.forgiving)
+    except InputError as error:
+        if not options.forgiving:
+            raise
+        if options.assets:
+            remove_case(options.assets, pair.name)
+        return [_Outcome(failed_rows(pair.name, [""], str(error)))]
+    return [_score_frame(frame, options) for frame in frames]
+
+
+def _score_frame(frame: _Frame, options: _Options) -> _Outcome:
+    name, image, before = frame.name, frame.image, (frame.predicted, frame.reference)
+    predicted, reference = matched(*before, options.match)
+    rows = score_case(name, predicted, reference, image, tolerance_mm=options.tolerance_mm, problem=frame.problem)
     if options.assets:
-        write_case(options.assets, pair.name, image, predicted, reference)
-    notes = [f"{pair.name}: {note}" for note in (*predicted.notes, *reference.notes)]
-    if spare := [segment.name for segment in predicted.segments if segment.voxels and segment.name not in reference]:
-        notes.append(f"not scored where the reference does not label it: {listed(spare)}")
+        write_case(options.assets, name, image, predicted, reference, overwrite=options.overwrite)
+    notes = [f"{name}: {note}" for note in (*predicted.notes, *reference.notes)]
+    if reference.ignored:
+        notes.append("voxels that the reference marks ignore are not scored")
+    if spare := [segment for segment in predicted.segments if segment.voxels and segment.name not in reference]:
+        notes.append(f"not scored where the reference does not label it: {listed(one.name for one in spare)}")
+        missed = [one for one in reference.structures if one.name not in predicted]
+        if missed and any(map(is_unnamed, [*missed, *(segment.structure for segment in spare)])):
+            notes.append("a label value with no name is never paired with a running number: pair them with --match")
     renamed = [dict(zip(*pair, strict=True)) for pair in zip(before, (predicted, reference), strict=True)]
     notes += [
         f"{old} was paired with {new}"

@@ -9,10 +9,12 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 
 from fastseg.analysis.evaluation.scoring import Row
+from fastseg.core.arguments import as_path
 from fastseg.core.text_table import rounded, text_table
+from fastseg.io import atomic
 from fastseg.io.source import PathLike
 from fastseg.io.tables import write_csv
-from fastseg.views.report import write_page
+from fastseg.views.report import asset_folder, write_page
 
 _SHOWN = (
     "case",
@@ -30,13 +32,22 @@ _MOST_SHOWN = 8  # rows; of more, only the summary is printed
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
-    """`rows` has one dict for each case and structure; `notes` tell what was ignored or assumed."""
+    """What `evaluate` and `crossval` return. Printing it gives the summary as a table.
+
+    Attributes
+    ----------
+    rows : sequence of dict
+        One for each case and structure, with the keys `case`, `structure`, `status`, `reason` and each measure.
+    notes : tuple of str
+        What was left out or assumed.
+    """
 
     rows: Sequence[Row]
     notes: tuple[str, ...] = ()
 
     @property
     def failures(self) -> list[Row]:
+        """The rows whose status is "failed"."""
         return [row for row in self.rows if row["status"] == "failed"]
 
     def summary(self) -> list[Row]:
@@ -62,15 +73,37 @@ class Scores:
         """What is printed, and shown at the top of a report."""
         return [self.summary()]
 
-    def save(self, path: PathLike) -> None:
-        """Write every row as CSV."""
-        write_csv(path, rounded(self.rows), ("case", "structure", "status", "reason", "dice", "jaccard", "hd95_mm"))
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write every row as CSV.
 
-    def write_report(self, path: PathLike, *, title: str = "Evaluation") -> Path:
-        """Write the HTML page, over whatever pictures `report.write_case` has left beside it."""
-        return write_page(Path(path), self.rows, title=title, tables=self.tables())
+        Parameters
+        ----------
+        path : path
+            The file to write. It may replace an earlier table of scores.
+        overwrite : bool
+            Also replace any other file.
+
+        Raises
+        ------
+        OutputError
+            If the file cannot be written, or another would be lost.
+        """
+        first = ("case", "structure", "status", "reason", "dice", "jaccard", "hd95_mm")
+        write_csv(as_path(path), rounded(self.rows), first, kind="score table", overwrite=overwrite)
+
+    def write_report(self, path: PathLike, *, title: str = "Evaluation", overwrite: bool = False) -> Path:
+        """Write the HTML page, with whatever pictures are beside it, and return its path. The rest is as for `save`."""
+        return write_page(as_path(path), self.rows, title=title, tables=self.tables(), overwrite=overwrite)
 
     def __repr__(self) -> str:
         cases = [{key: row.get(key) for key in _SHOWN} for row in self.rows] if len(self.rows) <= _MOST_SHOWN else []
         summaries = self.tables() if not cases or len({row["case"] for row in self.rows}) > 1 else []
         return "\n\n".join(text_table(table) for table in (cases, *summaries) if table)
+
+
+def report_assets(report: PathLike | None, overwrite: bool) -> Path | None:
+    """The folder for a report's pictures, once it is known that the page may be written."""
+    if report is None:
+        return None
+    atomic.check(page := as_path(report, "report").absolute(), "report", overwrite=overwrite)
+    return asset_folder(page)

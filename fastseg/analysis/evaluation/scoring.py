@@ -10,37 +10,34 @@ from typing import Any
 import numpy as np
 
 from fastseg.analysis.evaluation.metrics import TOLERANCE_MM, Metrics, compare
-from fastseg.analysis.measurement.matching import find_structure, is_unnamed, partners
+from fastseg.analysis.measurement.matching import find_structure, partners
 from fastseg.analysis.measurement.vessel import Vessel, find_vessel
-from fastseg.core.quality import CHECK_BELOW
 from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.volume import Volume
 from fastseg.geometry.regrid import union
-from fastseg.io.names import listed
+from fastseg.io.names import is_unnamed, listed
 
 Row = dict[str, Any]
+
+LOW_DICE = 0.7  # a customary mark of poor overlap. It is fixed, so that scores compare across models and releases
 
 
 def matched(
     predicted: Segmentation, reference: Segmentation, match: Mapping[str, str] | None = None
 ) -> tuple[Segmentation, Segmentation]:
     """Both again, with one name for each pair of partners. `match` pairs a reference name with a predicted one."""
-    got, want = ([segment.structure for segment in labels.segments] for labels in (predicted, reference))
+    got, want = predicted.structures, reference.structures
     chosen = ((find_structure(want, first), find_structure(got, second)) for first, second in (match or {}).items())
     pairs = {first: second for first, second in chosen if first and second}
-    pairs |= partners([one for one in want if one not in pairs], [one for one in got if one not in pairs.values()])
+    found = partners(want, got, by_value=not (predicted.counted or reference.counted))
+    pairs |= {first: second for first, second in found.items() if first not in pairs and second not in pairs.values()}
     names = {
         first: Structure(second.name, first.value) if is_unnamed(first) and not is_unnamed(second) else first
         for first, second in pairs.items()
     }
     taken = {one.name for one in want}
     clashing = {one: Structure(f"{one.name} (unpaired)", one.value) for one in got if one.name in taken}
-    return _renamed(predicted, clashing | {pairs[first]: names[first] for first in pairs}), _renamed(reference, names)
-
-
-def _renamed(labels: Segmentation, names: Mapping[Structure, Structure]) -> Segmentation:
-    segments = (replace(one, structure=names.get(one.structure, one.structure)) for one in labels.segments)
-    return replace(labels, segments=tuple(segments))
+    return predicted.renamed(clashing | {pairs[first]: names[first] for first in pairs}), reference.renamed(names)
 
 
 def score_case(
@@ -52,8 +49,30 @@ def score_case(
     tolerance_mm: float = TOLERANCE_MM,
     problem: str = "",
 ) -> list[Row]:
-    """A row for each structure of the reference, for labels on one grid. `problem` is why nothing was predicted."""
-    predicted, reference = matched(predicted, reference)
+    """Score one case whose labels are already on one grid.
+
+    Parameters
+    ----------
+    name : str
+        What the rows call the case.
+    predicted, reference : Segmentation
+        The reference's `ignored` voxels are taken out of both.
+    image : Volume, optional
+        The scan, from which a lumen may be grown for the thrombus error.
+    tolerance_mm : float
+        The tolerance of the surface Dice.
+    problem : str
+        Why nothing was predicted, if that is known.
+
+    Returns
+    -------
+    list of dict
+        A row for each structure of the reference.
+    """
+    predicted, reference = (
+        replace(labels, segments=tuple(segment.without(reference.ignored) for segment in labels.segments))
+        for labels in matched(predicted, reference)
+    )
     vessel = find_vessel(reference, image)
     spare = [segment.name for segment in predicted.segments if segment.voxels and segment.name not in reference]
     rows = []
@@ -71,9 +90,10 @@ def score_case(
         metrics = compare(got, want, reference.grid, tolerance_mm=tolerance_mm)
         status, reason = "ok", ""
         if not got.voxels:
-            lack = f"not in the prediction, which has {listed(spare)}" if spare else "the prediction is empty"
+            lack = "not in the prediction" + f", which has {listed(spare)}" * bool(spare)
+            lack = lack if any(segment.voxels for segment in predicted.segments) else "the prediction is empty"
             status, reason = "failed", problem or lack
-        elif metrics.dice < CHECK_BELOW:
+        elif metrics.dice < LOW_DICE:
             status, reason = "check", "low Dice" if want.voxels else "the reference is empty"
         rows.append(_row(name, want.name, status, reason) | asdict(metrics) | thrombus)
     return rows or [_row(name, "", "failed" if problem else "check", problem or "the reference is empty")]

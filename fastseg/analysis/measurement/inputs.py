@@ -6,17 +6,18 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from fastseg import io
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation
 from fastseg.core.volume import Grid
-from fastseg.io.datasets.finding import images_in
+from fastseg.io.datasets.finding import is_series
+from fastseg.io.source import PathLike
 from fastseg.result import Result
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
@@ -34,19 +35,15 @@ def holds_cases(source: Any, images: Any = None) -> bool:
     """Whether this is a folder of cases, and not one case's masks or DICOM files. One scan in `images` means one."""
     if not is_path(source) or not Path(source).is_dir():
         return False
-    one_scan = images is not None and (not is_path(images) or not Path(images).is_dir() or _is_series(Path(images)))
-    return not one_scan and not _is_series(Path(source))
-
-
-def _is_series(folder: Path) -> bool:
-    return any(path == folder for _, path in images_in(folder))
+    one_scan = images is not None and (not is_path(images) or not Path(images).is_dir() or is_series(Path(images)))
+    return not one_scan and not is_series(Path(source))
 
 
 def label_cases(folder: Path) -> dict[str, list[Path]]:
     """The label files or folders under each case name; more than one makes the case ambiguous."""
     cases = defaultdict(list)
-    for name, path in io.find_labels(folder):
-        if path != folder / "probabilities" and not path.name.lower().endswith((".json", ".fcsv")):
+    for name, path in io.find_labels(folder, points=False):
+        if path != folder / "probabilities":
             cases[name].append(path)
     return dict(cases)
 

@@ -19,7 +19,8 @@ def find_structure(structures: Iterable[Structure], wanted: str | int) -> Struct
     """By name, whatever its case and punctuation, or else by value."""
     structures = list(structures)
     named = [one for one in structures if match_key(one.name) == match_key(str(wanted))]
-    return next(iter(named + [one for one in structures if str(one.value) == str(wanted)]), None)
+    valued = [one for one in structures if str(wanted) in (str(one.value), f"label_{one.value}")]
+    return next(iter(named + valued), None)
 
 
 def require_structure(structures: Sequence[Structure], wanted: str | int) -> Structure:
@@ -29,13 +30,18 @@ def require_structure(structures: Sequence[Structure], wanted: str | int) -> Str
     return found
 
 
-def partners(own: Sequence[Structure], others: Sequence[Structure]) -> dict[Structure, Structure]:
-    """For each of `own` that has one, its partner: by name where both have names, and otherwise by value."""
+def partners(
+    own: Sequence[Structure], others: Sequence[Structure], *, by_value: bool = True
+) -> dict[Structure, Structure]:
+    """For each of `own` that has one, its partner: by name where both have names, and otherwise by value.
+
+    `by_value` must be false if either side's values are only a running number.
+    """
     by_name = {match_key(other.name): other for other in others}
     pairs = {one: by_name[match_key(one.name)] for one in own if match_key(one.name) in by_name}
-    by_value = {other.value: other for other in others if other not in pairs.values()}
+    free = {other.value: other for other in others if by_value and other not in pairs.values()}
     for one in own:
-        other = by_value.get(one.value)
+        other = free.get(one.value)
         if one not in pairs and other and (is_unnamed(one) or is_unnamed(other)):
             pairs[one] = other
     if not pairs and len(own) == len(others) == 1:
