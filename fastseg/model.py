@@ -22,7 +22,7 @@ from fastseg.core.fit import Fit, Points
 from fastseg.core.points import checked_points
 from fastseg.core.segmentation import Origin, Structure
 from fastseg.core.threads import budget, parallel_map
-from fastseg.core.types import ImageLike, PointsLike, is_image
+from fastseg.core.types import ImageLike, PointsLike, check_image, is_image
 from fastseg.core.version import VERSION
 from fastseg.core.volume import Volume
 from fastseg.io.atomic import replacing
@@ -155,6 +155,7 @@ class Model:
         InputError
             If the image or the start cannot be used, or the scan has other channels than the model.
         """
+        check_image(image, "image")
         self.check_start(start is not None)
         with _fitting(threads):
             is_file = isinstance(image, str | os.PathLike) and affine is None

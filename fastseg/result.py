@@ -15,7 +15,7 @@ from fastseg.core.arguments import as_path, check_mapping, check_type
 from fastseg.core.errors import InputError, OutputError
 from fastseg.core.fit import Fit, Status
 from fastseg.core.segmentation import Segmentation
-from fastseg.core.types import LabelsLike
+from fastseg.core.types import LabelsLike, check_labels
 from fastseg.core.volume import Volume
 from fastseg.io.names import listed
 from fastseg.io.source import PathLike
@@ -196,6 +196,8 @@ class Result:
         """A Matplotlib figure of the contours over three planes, with those of a `reference` in any label format."""
         from fastseg.views.plots import plot_overlay
 
+        if reference is not None:
+            check_labels(reference, "reference")
         names = {segment.structure.value: segment.name for segment in self.masks.segments}
         drawn = None if reference is None else io.as_segmentation(reference, self.image.grid, names)
         return plot_overlay(self.image, self.masks, drawn)

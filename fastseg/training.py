@@ -193,16 +193,17 @@ def _in_terms_of(earlier: Model, dataset: io.Dataset) -> io.Dataset:
             f"the earlier model's number of channels is {earlier.channels}, and the data's is {dataset.channels}"
         )
     parts: dict[Structure, frozenset[str]] = {}
-    left = dict(dataset.parts)
+    left, notes = dict(dataset.parts), list(dataset.notes)
     for structure in earlier.structures:
         # A tube's name joins those of its parts.
         names = [structure.name, *(structure.name.split("+") if METHODS[earlier.method].tubular else ())]
         members = [one for one in left if match_key(one.name) in map(match_key, names)]
-        members = members or [one for one in left if one.name == f"label_{structure.value}"]
+        if not members and (members := [one for one in left if one.name == f"label_{structure.value}"]):
+            notes.append(f"the label value {structure.value} has no name, and is taken to be {structure.name}")
         if members:
             parts[structure] = frozenset().union(*(left.pop(one) for one in members))
     if left or len(parts) < len(earlier.structures):
         had, has = (listed((one.name for one in source.structures), 40) for source in (earlier, dataset))
         advice = "choose its structures with --labels, or " if len(parts) == len(earlier.structures) else ""
         raise InputError(f"the earlier model has the structures {had}, but the data has {has}: {advice}train afresh")
-    return replace(dataset, parts=parts)
+    return replace(dataset, parts=parts, notes=tuple(notes))

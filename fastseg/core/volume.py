@@ -214,5 +214,5 @@ def _as_array(value: ArrayLike, name: str) -> np.ndarray:
     except ValueError as error:
         raise InputError(f"the rows of {name} differ in length") from error
     if not array.ndim:
-        refuse_type(value, name, "an array")
+        refuse_type(array.item(), name, "an array")
     return array

@@ -17,12 +17,12 @@ from fastseg.analysis.evaluation.scoring import Row, failed_rows, matched, score
 from fastseg.analysis.evaluation.sources import Scored
 from fastseg.analysis.measurement.inputs import is_path
 from fastseg.analysis.measurement.matching import find_structure
-from fastseg.core.arguments import as_path, check_mapping, refuse_type
+from fastseg.core.arguments import as_path, check_mapping
 from fastseg.core.errors import InputError
 from fastseg.core.progress import Reporter, showing, track, tracked_map
 from fastseg.core.segmentation import Segmentation, Structure
 from fastseg.core.threads import budget
-from fastseg.core.types import ImageLike, is_image
+from fastseg.core.types import ImageLike, check_image, check_labels
 from fastseg.core.volume import Volume
 from fastseg.io.names import is_unnamed, listed, match_key
 from fastseg.io.source import PathLike
@@ -131,10 +131,10 @@ def evaluate(
 
 def _check_sources(predicted: Scored, reference: Scored, images: ImageLike | None) -> None:
     for name, source in (("predicted", predicted), ("reference", reference)):
-        if not (is_image(source) or isinstance(source, Result | Mapping)):
-            refuse_type(source, name, "a path, a Result, a Segmentation, a label image or a mapping of masks")
-    if images is not None and not is_image(images):
-        refuse_type(images, "images", "a path or an image")
+        if not isinstance(source, Result):
+            check_labels(source, name)
+    if images is not None:
+        check_image(images, "images")
     for name, given in (("predicted", predicted), ("reference", reference), ("images", images)):
         if is_path(given) and not as_path(given, name).exists():
             raise InputError(f"{given}: no such file or folder")
