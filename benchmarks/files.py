@@ -14,8 +14,8 @@ from scipy.ndimage import zoom
 import fastseg
 from benchmarks.harness import Context, seconds
 from fastseg import io
-from fastseg.core.segmentation import Case, Segmentation
-from fastseg.core.volume import Volume
+from fastseg.core.segmentation import Case, Segment, Segmentation, Structure
+from fastseg.core.volume import Grid, Volume
 from fastseg.demo.examples import HEAD, TRAINING_SEEDS
 from fastseg.phantoms.dicom import ct_slices, write_slices
 from fastseg.phantoms.head import head
@@ -75,12 +75,31 @@ def _times(case: Case, folder: Path) -> dict:
         sizes |= {"megabytes": ours.stat().st_size / 1e6, "simpleitk_megabytes": theirs.stat().st_size / 1e6}
         figures[f"write {name}"] = sizes
         figures[f"read {name}"] = compared(partial(io.read_image, theirs), partial(sitk.ReadImage, theirs))
+    figures |= _label_times(labels, folder / "labels", "labels")
+    return figures | _label_times(_clinical_set(image.grid), folder / "many", "40 structures")
+
+
+def _clinical_set(grid: Grid) -> Segmentation:
+    """A synthetic body outline with 39 organs in it, some overlapping, as a planning system's structure set has."""
+    shape, random = np.array(grid.shape), np.random.default_rng(0)
+    ellipsoids = [(shape // 2, shape * (0.43, 0.31, 0.49))]
+    ellipsoids += [(shape * random.uniform(0.3, 0.7, 3), shape * (0.04, 0.05, 0.1)) for _ in range(39)]
+    segments = []
+    for value, (centre, radii) in enumerate(ellipsoids, 1):
+        axes = np.ogrid[tuple(slice(-int(radius), int(radius) + 1) for radius in radii)]
+        inside = sum((axis / radius) ** 2 for axis, radius in zip(axes, radii, strict=True)) < 1
+        segments.append(Segment.from_mask(Structure(f"organ {value}", value), inside, centre - radii.astype(int)))
+    return Segmentation(grid, tuple(segments))
+
+
+def _label_times(labels: Segmentation, path: Path, title: str) -> dict:
+    figures, timed = {}, partial(seconds, repeats=3)
     for format in io.FORMATS:
-        write = partial(io.write_labels, labels, folder / "labels", format=format)
+        write = partial(io.write_labels, labels, path, format=format)
         own = {"write_seconds": timed(write)}
         if format not in ("stl", "obj"):
-            own["read_seconds"] = timed(partial(io.read_labels, write()[0], image.grid))
-        figures[f"labels as {format}"] = own
+            own["read_seconds"] = timed(partial(io.read_labels, write()[0], labels.grid))
+        figures[f"{title} as {format}"] = own
     return figures
 
 

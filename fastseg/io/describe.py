@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from fastseg.core.arguments import as_path
+from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Origin, Segmentation
 from fastseg.core.volume import Grid, Volume
 from fastseg.io import folders
 from fastseg.io.datasets.dataset import read_dataset
+from fastseg.io.datasets.dataset_json import Description
 from fastseg.io.datasets.finding import images_in
+from fastseg.io.datasets.layouts import find_entries
 from fastseg.io.formats import points
 from fastseg.io.images import read_image
 from fastseg.io.labels import is_label_map, read_label_frames, read_legend
@@ -40,7 +43,7 @@ def describe(path: PathLike, *, series: str | int | None = None, channel: int | 
         If the file cannot be read, or the data set could not be trained on.
     """
     path = as_path(path)
-    if path.is_dir() and _is_data_set(path):
+    if path.is_dir() and series is None and _is_data_set(path):
         lines = _data_set(path, channel)
     else:
         with reading(path):
@@ -53,10 +56,8 @@ def _lines(path: Path, series: str | int | None, channel: int | None) -> list[st
         found = vars(points.read_corrections(path))
         kinds = {kind: f", {kind}" if len(found["inside"]) + len(found["outside"]) else "" for kind in found}
         return [f"point (RAS mm{kinds[kind]}): {_numbers(point, ', ')}" for kind in found for point in found[kind]]
-    if folders.is_volume_file(path) and (not is_label_map(path) or _has_names(path)):
+    if folders.is_volume_file(path) and (not is_label_map(path) or read_legend(path).names):
         return _labels(read_label_frames(path))
-    if path.is_dir() and series is None and (lines := _patients(path, channel)):
-        return lines
     if not any(map(folders.is_dicom_file, folders.walk(path))):
         if path.is_dir() and (images := images_in(path)):
             return [f"{len(images)} images: {listed(name for name, _ in images)}"]
@@ -71,32 +72,15 @@ def _lines(path: Path, series: str | int | None, channel: int | None) -> list[st
     )
 
 
-def _has_names(path: Path) -> bool:
-    return bool(read_legend(path).names)
-
-
 def _is_data_set(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("dataset.json", "imagesTr")) or all(
-        (folder / name).is_dir() for name in ("images", "labels")
-    )
-
-
-def _patients(folder: Path, channel: int | None) -> list[str]:
-    """A folder of several patients is a data set if any of them has labels."""
-    patients = [path for path in folders.entries(folder) if path.is_dir()]
-    if not any(map(_may_be_labels, (file for patient in patients for file in folders.walk(patient)))):
-        return []
-    if any(map(_may_be_labels, folders.entries(folder))) or len(images_in(folder)) < 2:
-        return []
-    return _data_set(folder, channel)
-
-
-def _may_be_labels(file: Path) -> bool:
-    if folders.is_dicom_file(file):
-        from fastseg.io.dicom.labels import survey_files
-
-        return bool(survey_files([file])[0])
-    return folders.is_volume_file(file) and (folders.named_as_labels(file) or folders.named_as_labels(file.parent))
+    """By its layout, or because it holds several labelled scans. One patient's folder shows its series instead."""
+    names = {path.name.lower() for path in folders.entries(folder)}
+    if names & {"dataset.json", "imagestr"} or {"images", "labels"} <= names:
+        return True
+    try:
+        return sum(bool(entry.image and entry.labels) for entry in find_entries(folder, Description())) > 1
+    except InputError:
+        return False
 
 
 def _data_set(folder: Path, channel: int | None) -> list[str]:
@@ -105,6 +89,7 @@ def _data_set(folder: Path, channel: int | None) -> list[str]:
     return [
         *(f"{part.name}: {len(images_in(part))} images" for part in parts),
         f"{len(cases)} cases pass training's checks: {listed(cases.names)}",
+        *([f"channels: {cases.channels}"] if cases.channels > 1 else []),
         *(f"label {structure.value}: {structure.name}" for structure in cases.structures),
         *(f"note: {note}" for note in cases.notes),
     ]

@@ -47,7 +47,7 @@ def read_image(path: PathLike, *, series: str | int | None = None, channel: int 
         If the file is missing, damaged or ambiguous. The message names the file and the cause.
     """
     path = as_path(path)
-    check_type(series, str | Integral | None, "series", "a series' number, description or UID")
+    check_series(series)
     check_whole(channel, "channel", 0)
     with reading(path, "readable image"):
         if folders.is_volume_file(path):
@@ -60,6 +60,10 @@ def read_image(path: PathLike, *, series: str | int | None = None, channel: int 
         from fastseg.io.dicom.series import read_series
 
         return read_series(path, series, channel)
+
+
+def check_series(series: object) -> None:
+    check_type(series, str | Integral | None, "series", "a series' number, description or UID")
 
 
 def as_volume(image: ImageLike, affine: ArrayLike | None = None) -> Volume:

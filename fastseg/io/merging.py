@@ -17,13 +17,15 @@ from fastseg.core.volume import Grid
 from fastseg.geometry import regrid
 from fastseg.io import atomic, folders
 from fastseg.io.datasets.dataset_json import label_names
-from fastseg.io.images import as_volume, input_files, read_image
+from fastseg.io.images import as_volume, check_series, input_files, read_image
 from fastseg.io.labels import as_segmentation, is_label_map, read_legend
 from fastseg.io.legend import worst
 from fastseg.io.names import is_unnamed, listed, match_key, renumbered
 from fastseg.io.source import PathLike
 from fastseg.io.suffixes import case_name, output_format, output_paths
 from fastseg.io.writing import LABEL_MAPS, source_files, write_labels
+
+_KIND = "label file"  # never a result, which a later run may replace
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,7 @@ def merge(
         If the output may not or cannot be written. Nothing has then changed.
     """
     check_mapping(names, str, str, "names", "a mapping from old names to new ones")
+    check_series(series)
     given = labels if isinstance(labels, Sequence) and not isinstance(labels, str) else [labels]
     if not (inputs := [_input(one, number) for number, one in enumerate(given, 1)]):
         raise InputError("there are no labels to merge")
@@ -92,22 +95,22 @@ def merge(
     parts = _renamed(inputs, parts, names or {}, base)
     merged = _joined(parts, format)
     if format in ("rtstruct", "seg"):
-        _check_series(merged.grid, format)
+        _require_series(merged.grid, format)
     if output is not None:
         files = [*source_files(merged.grid), *(file for one in inputs if one.path for file in input_files(one.path))]
         if base and base.structure_set:
             from fastseg.io.dicom.rtstruct_writer import write_extended
 
             (path,) = output_paths(output, format)
-            with atomic.replacing(path, "label file", overwrite=overwrite, inputs=files) as temporary:
+            with atomic.replacing(path, _KIND, overwrite=overwrite, inputs=files) as temporary:
                 write_extended(base.structure_set, parts[1:], temporary)
             merged = _joined([replace(parts[0], notes=()), *parts[1:]], format)  # nothing of the copy was skipped
         else:
-            write_labels(merged, output, format=format, overwrite=overwrite, inputs=files)
+            write_labels(merged, output, format=format, overwrite=overwrite, inputs=files, kind=_KIND)
     return merged
 
 
-def _check_series(grid: Grid, format: str) -> None:
+def _require_series(grid: Grid, format: str) -> None:
     from fastseg.io.dicom.series import dicom_source
 
     if dicom_source(grid) is None:

@@ -33,6 +33,9 @@ def from_one_hot(volume: Volume, names: Mapping[int, str]) -> Segmentation | Non
         total += array
     if top * (1 - _SLACK) <= total.min() and total.max() <= top * (1 + _SLACK):
         winners = _largest(arrays)
+        ends = winners[np.ix_(*[[0, -1]] * 3)]
+        if ends.min() == ends.max() == len(arrays) - 1 and np.mean(winners == ends.max()) > 0.5:
+            raise InputError("its last volume looks like the background, which in one-hot labels must come first")
         masks = (winners == value for value in range(1, len(arrays)))
     elif total.max() <= top * (1 + _SLACK) or volume.fourth_axis == "channels" or len(names) == len(arrays):
         masks = (array >= top / 2 for array in arrays)

@@ -61,6 +61,7 @@ def write_labels(
     names: Mapping[str, str] | None = None,
     overwrite: bool = False,
     inputs: Iterable[PathLike] = (),
+    kind: str | None = None,
 ) -> list[Path]:
     """Write labels, with their names and their origin wherever the format has a place for them.
 
@@ -79,6 +80,8 @@ def write_labels(
         Also replace a file that is not an unchanged output of the same kind.
     inputs : iterable of paths
         Files that are never replaced, besides those that the grid was read from.
+    kind : str, optional
+        What the file counts as under the rule on overwriting; by default "result" if a model made the labels.
 
     Returns
     -------
@@ -109,7 +112,7 @@ def write_labels(
         raise InputError(f"{path}: the format {format} needs at least one structure")
     paths = output_paths(path, format, list(first))
     # A result may be replaced by the next run's, which must not happen to one that a user has corrected.
-    kind = "result" if legend.origin and legend.origin.status != "edited" else "label file"
+    kind = kind or ("result" if legend.origin and legend.origin.status != "edited" else "label file")
     with replacing_all(paths, kind, overwrite=overwrite, inputs=[*source_files(first.grid), *inputs]) as temporaries:
         if format in LABEL_MAPS:
             volume = Volume.stacked([frame.labels for frame in frames], "frames" if len(frames) > 1 else None)

@@ -128,6 +128,9 @@ def test_one_hot_labels_and_probabilities(tmp_path):
         found = io.read_labels(io.write_image(Volume(array, OBLIQUE), tmp_path / f"{number}.nii")[0], names={2: "b"})
         assert list(found) == ["label_1", "b"]
         np.testing.assert_array_equal(found.labels.array, VALUES)
+    background_last = np.eye(2)[np.pad(np.zeros((2, 2, 2), int), 2, constant_values=1)]
+    (path,) = io.write_image(Volume(background_last, OBLIQUE), tmp_path / "last.nii")
+    assert "must come first" in refusal(io.read_labels, path)
     nested = np.stack([VALUES > 0, VALUES > 1], axis=-1)
     (path,) = io.write_image(Volume(nested, OBLIQUE), tmp_path / "nested.nii")
     assert len(io.read_label_frames(path)) == 2

@@ -17,6 +17,7 @@ POINT = [1.5, -2.0, 1030.0]
         "R,A,S\n1.5,-2,1030",
         "\ufeffMy clicks\r\n\r\nname;S (mm);L (mm);P (mm)\r\ntop;1.030,0;-1,5;2\r\n;;;\r\n",
         'Right\tAnterior\tSuperior\n+1.5\t−2\t"1,030"',
+        "name,r,a,s\ntop,1.5,-2,1030\nTotal,1.5,-2,1030",
         "x_lps,y_lps,z_lps,i,j,k\n-1.5,2,1.03E+3,0,0,0",
         "label,l,p,s,defined,selected\nF-1,-1.5,2,1030,1,1\nF-2,0,0,0,0,1",
     ],

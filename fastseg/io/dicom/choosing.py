@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from fastseg.core.errors import InputError
 from fastseg.io.dicom import stack
-from fastseg.io.dicom.headers import Frame, Header, code, frames_of, shown
+from fastseg.io.dicom.headers import COLOURS, DicomFrame, Header, code, frames_of, shown
 from fastseg.io.names import match_key
 
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
@@ -62,7 +62,7 @@ def series_lines(series: dict[str, list[Header]]) -> list[str]:
     return lines
 
 
-def main_stack(headers: list[Header]) -> list[Frame]:
+def main_stack(headers: list[Header]) -> list[DicomFrame]:
     """The frames that share a size and an orientation. A lone other frame is a reference picture."""
     if "MOSAIC" in code(headers[0].dataset, "ImageType"):
         raise InputError("this is a mosaic of slices (fMRI or diffusion), not a single 3D volume")
@@ -72,8 +72,8 @@ def main_stack(headers: list[Header]) -> list[Frame]:
     return main
 
 
-def _stacks(headers: list[Header]) -> list[list[Frame]]:
-    stacks: list[list[Frame]] = []
+def _stacks(headers: list[Header]) -> list[list[DicomFrame]]:
+    stacks: list[list[DicomFrame]] = []
     for frame in (frame for header in headers for frame in frames_of(header)):
         same = (one for one in stacks if one[0].size == frame.size and abs(one[0].steps - frame.steps).max() < 1e-3)
         if (own := next(same, None)) is None:
@@ -82,7 +82,7 @@ def _stacks(headers: list[Header]) -> list[list[Frame]]:
     return stacks
 
 
-def _dominant(stacks: list[list[Frame]]) -> list[Frame] | None:
+def _dominant(stacks: list[list[DicomFrame]]) -> list[DicomFrame] | None:
     main = max(stacks, key=len)
     strays = sum(map(len, stacks)) - len(main)
     return None if strays and (len(main) == 1 or strays > min(len(stacks) - 1, 3)) else main
@@ -90,7 +90,7 @@ def _dominant(stacks: list[list[Frame]]) -> list[Frame] | None:
 
 def _may_be_volume(headers: list[Header]) -> bool:
     """True for a damaged series too, so that another is never taken in its place."""
-    if _count(headers) == 1 or code(headers[0].dataset, "PhotometricInterpretation").startswith(("RGB", "YBR", "PAL")):
+    if _count(headers) == 1 or code(headers[0].dataset, "PhotometricInterpretation").startswith(COLOURS):
         return False
     try:
         main = _dominant(_stacks(headers))

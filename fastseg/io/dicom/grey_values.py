@@ -6,14 +6,14 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.pixels import apply_modality_lut
 
-from fastseg.io.dicom.headers import Frame, code, has, short
+from fastseg.io.dicom.headers import DicomFrame, code, has, short
 from fastseg.io.dicom.pixels import read_pixels
 from fastseg.io.source import reading
 
 _AIR_HU = -1024
 
 
-def read_grey_values(frame: Frame) -> np.ndarray:
+def read_grey_values(frame: DicomFrame) -> np.ndarray:
     """All frames of the frame's file, as (columns, rows, frames). Higher values are brighter."""
     dataset, array = frame.header.dataset, read_pixels(frame.header)
     with reading(frame.header.path, "DICOM image"):
@@ -52,7 +52,7 @@ def _padding(dataset: Dataset, array: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _darkest(frame: Frame, array: np.ndarray, padding: np.ndarray) -> int:
+def _darkest(frame: DicomFrame, array: np.ndarray, padding: np.ndarray) -> int:
     """The stored value of air in CT, or else the lowest one."""
     if code(frame.header.dataset, "Modality") != "CT":
         return min(0, int(array.min(where=~padding, initial=0)))

@@ -23,7 +23,8 @@ from fastseg.io.formats import voxels
 from fastseg.io.source import reading
 
 LABEL_CLASSES = {uid.RTStructureSetStorage, uid.SegmentationStorage, "1.2.840.10008.5.1.4.1.1.66.7"}  # label-map SEG
-_MOST_CLASSIC_FRAMES = 20_000
+COLOURS = ("RGB", "YBR", "PALETTE")  # how the photometric interpretations that are not grey begin
+_MOST_CLASSIC_FRAMES = 20_000  # a header alone must not make us build millions
 _IGNORE_PYDICOM = ("ignore", None, Warning, re.compile(r"(pydicom|fastseg\.io\.dicom)\b"), 0)
 
 
@@ -155,7 +156,7 @@ def scans_among(files: list[Path], folder: Path) -> list[Path]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Frame:
+class DicomFrame:
     """One plane of pixels in LPS millimetres. The rows of `steps` lead to the next column and to the next row."""
 
     header: Header
@@ -180,7 +181,7 @@ def group(dataset: Dataset, index: int, keyword: str) -> Dataset:
     return dataset
 
 
-def frames_of(header: Header) -> list[Frame]:
+def frames_of(header: Header) -> list[DicomFrame]:
     dataset, frames = header.dataset, []
     with reading(header.path, "DICOM image"):
         count, size = int(number(dataset, "NumberOfFrames", 1)), (short(dataset, "Columns"), short(dataset, "Rows"))
@@ -199,7 +200,7 @@ def frames_of(header: Header) -> list[Frame]:
             if has(rescale, "ModalityLUTSequence") and rescale.ModalityLUTSequence:  # a table takes their place
                 slope, intercept = 1, 0
             steps = cosines.reshape(2, 3) * spacing[::-1, None]
-            frames.append(Frame(header, index, size, position, steps, slope, intercept))
+            frames.append(DicomFrame(header, index, size, position, steps, slope, intercept))
         if classic:
             first, normal, offsets = frames[0], frames[0].normal, _frame_offsets(dataset, count)
             return [replace(first, index=n, position=first.position + mm * normal) for n, mm in enumerate(offsets)]

@@ -11,7 +11,7 @@ import numpy as np
 from fastseg.core.errors import InputError
 from fastseg.core.volume import FourthAxis
 from fastseg.io.dicom import stack
-from fastseg.io.dicom.headers import Frame, code, group, number, raw
+from fastseg.io.dicom.headers import DicomFrame, code, group, number, raw
 
 # Each tag, and the functional group that holds it in an enhanced image.
 _CHANNEL_TAGS = {
@@ -51,12 +51,12 @@ Key = tuple[float | str, ...]
 class Phases:
     """For each volume, its planes in order along the normal. The frames of a plane should be copies of each other."""
 
-    volumes: list[list[list[Frame]]]
+    volumes: list[list[list[DicomFrame]]]
     fourth_axis: FourthAxis | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def split(frames: list[Frame]) -> Phases:
+def split(frames: list[DicomFrame]) -> Phases:
     """Sort parallel frames into volumes, by their positions and by the tags that vary among them."""
     channel, phase, delay, acquisition, kind = (
         _keys(frames, tags) for tags in (_CHANNEL_TAGS, _PHASE_TAGS, _DELAY_TAGS, _ACQUISITION_TAGS, _KIND_TAGS)
@@ -71,7 +71,7 @@ def split(frames: list[Frame]) -> Phases:
         firsts = [copies[0] for copies in images[0]]
     else:
         chains = _chains(_grouped(frames, in_pass), notes)
-        if len(chains) > 1 and _is_one_mr_volume(planes) and len({(channel[f], phase[f]) for f in frames}) == 1:
+        if len(chains) > 1 and _is_one_mr_volume(images) and len({(channel[f], phase[f]) for f in frames}) == 1:
             chains = [frames]
         chains.sort(key=lambda chain: in_pass[chain[0]])
         volumes, firsts = [stack.by_plane(chain) for chain in chains], [chain[0] for chain in chains]
@@ -101,7 +101,7 @@ def check_not_interleaved(array: np.ndarray) -> None:
         raise InputError("its slices alternate between two phases: put each phase in a folder of its own")
 
 
-def _keys(frames: list[Frame], tags: dict[str, str]) -> dict[Frame, Key]:
+def _keys(frames: list[DicomFrame], tags: dict[str, str]) -> dict[DicomFrame, Key]:
     """Each frame's values of those tags that vary. Only these are converted, which is what takes time."""
     columns: list[list[float | str]] = []
     for keyword, holder in tags.items():
@@ -113,7 +113,7 @@ def _keys(frames: list[Frame], tags: dict[str, str]) -> dict[Frame, Key]:
     return {frame: tuple(column[index] for column in columns) for index, frame in enumerate(frames)}
 
 
-def _pauses_before(frames: list[Frame]) -> dict[Frame, int]:
+def _pauses_before(frames: list[DicomFrame]) -> dict[DicomFrame, int]:
     """How many times the scanner had paused when each frame was taken."""
     clocks = [code(frame.header.dataset, "AcquisitionTime").replace(":", "")[:6] for frame in frames]
     if not all(len(clock) == 6 and clock.isdecimal() for clock in clocks):
@@ -123,19 +123,19 @@ def _pauses_before(frames: list[Frame]) -> dict[Frame, int]:
     return dict(zip(frames, np.searchsorted(resumed, seconds, "right").tolist(), strict=True))
 
 
-def _grouped(frames: list[Frame], keys: dict[Frame, tuple]) -> list[list[Frame]]:
+def _grouped(frames: list[DicomFrame], keys: dict[DicomFrame, tuple]) -> list[list[DicomFrame]]:
     groups = defaultdict(list)
     for frame in frames:
         groups[keys[frame]].append(frame)
     return [groups[key] for key in sorted(groups)]
 
 
-def _chains(passes: list[list[Frame]], notes: list[str]) -> list[list[Frame]]:
+def _chains(passes: list[list[DicomFrame]], notes: list[str]) -> list[list[DicomFrame]]:
     """Join passes that follow each other along the patient. One that covers another's stretch starts a new chain."""
     normal = passes[0][0].normal
     depth = {frame: round(float(frame.position @ normal), 2) for frames in passes for frame in frames}
     spans = [(np.unique([depth[frame] for frame in frames]), frames) for frames in passes]
-    chains: list[list[Frame]] = []
+    chains: list[list[DicomFrame]] = []
     for depths, frames in sorted((span for span in spans if len(span[0]) > 1), key=lambda span: span[0][0]):
         for chain in chains:
             known = np.unique([depth[frame] for frame in chain])
@@ -153,12 +153,12 @@ def _chains(passes: list[list[Frame]], notes: list[str]) -> list[list[Frame]]:
     return [first + [frame for depths, frames in spans if len(depths) == 1 for frame in frames], *others]
 
 
-def _is_one_mr_volume(planes: list[list[Frame]]) -> bool:
+def _is_one_mr_volume(images: list[list[list[DicomFrame]]]) -> bool:
     """MR takes odd and even slices in separate acquisitions. They then fill each other's gaps without overlapping."""
-    first = planes[0][0]
-    if code(first.header.dataset, "Modality") != "MR" or any(len(plane) > 1 for plane in planes):
+    first = images[0][0][0]
+    if code(first.header.dataset, "Modality") != "MR" or any(len(plane) > 1 for plane in images):
         return False
-    gaps = np.diff([plane[0].position @ first.normal for plane in planes])
+    gaps = np.diff([plane[0][0].position @ first.normal for plane in images])
     measures = group(first.header.dataset, first.index, "PixelMeasuresSequence")
     step = abs(number(measures, "SpacingBetweenSlices", 0)) or number(measures, "SliceThickness", 0)
-    return bool(gaps.min() > 0.9 * step and np.ptp(gaps) < 0.1 * gaps.min())
+    return bool(gaps.min() > 0.9 * (step or np.median(gaps)))

@@ -12,7 +12,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import as_pixel_options, get_decoder, pixel_array
 
 from fastseg.core.errors import InputError
-from fastseg.io.dicom.headers import Header, code, number, short, transfer_syntax
+from fastseg.io.dicom.headers import COLOURS, Header, code, number, short, transfer_syntax
 from fastseg.io.formats import voxels
 from fastseg.io.source import reading
 
@@ -32,7 +32,7 @@ def read_pixels(header: Header) -> np.ndarray:
     with reading(header.path, "DICOM image"):
         shape = (short(dataset, "Columns"), short(dataset, "Rows"), int(number(dataset, "NumberOfFrames", 1)))
         voxels.check_size(shape)
-        if code(dataset, "PhotometricInterpretation").startswith(("RGB", "YBR")):
+        if code(dataset, "PhotometricInterpretation").startswith(COLOURS):
             raise InputError("its pixels are colours, not grey values")
         syntax, element = transfer_syntax(dataset), dataset.get_item("PixelData", keep_deferred=True)
         bits = short(dataset, "BitsAllocated")

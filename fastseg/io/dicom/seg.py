@@ -14,7 +14,7 @@ from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.volume import Grid, corners, transform
 from fastseg.geometry import regrid
 from fastseg.io.dicom import planes, stack
-from fastseg.io.dicom.headers import Frame, Header, frames_of, group, number, short, transfer_syntax
+from fastseg.io.dicom.headers import DicomFrame, Header, frames_of, group, number, short, transfer_syntax
 from fastseg.io.dicom.planes import DrawnOn
 from fastseg.io.names import structures_named
 from fastseg.io.source import FLIP_LPS, Source, lps_affine
@@ -58,7 +58,13 @@ def read(header: Header, grid: Grid | None, drawn_on: DrawnOn) -> Segmentation:
 
 
 def _on_slices(
-    header: Header, frames: list[Frame], grid: Grid, axis: int, drawn_on: DrawnOn, step_mm: float, thickness_mm: float
+    header: Header,
+    frames: list[DicomFrame],
+    grid: Grid,
+    axis: int,
+    drawn_on: DrawnOn,
+    step_mm: float,
+    thickness_mm: float,
 ) -> Segmentation:
     # Each frame is resampled within its plane onto slice 0, then repeated on the slices that it stands for.
     step = (FLIP_LPS @ grid.affine)[:3, axis]
@@ -75,11 +81,11 @@ def _on_slices(
     return Segmentation(grid, tuple(segments))
 
 
-def _plane(frame: Frame, step: np.ndarray, shift: float = 0) -> Grid:
+def _plane(frame: DicomFrame, step: np.ndarray, shift: float = 0) -> Grid:
     return Grid((*frame.size, 1), lps_affine(np.vstack([frame.steps, step]), frame.position + shift * step))
 
 
-def _masks(header: Header, frames: list[Frame]) -> Iterator[tuple[Frame, int, np.ndarray]]:
+def _masks(header: Header, frames: list[DicomFrame]) -> Iterator[tuple[DicomFrame, int, np.ndarray]]:
     """Each frame with a segment number and a (rows, columns) mask. A fraction of one half or more is inside."""
     dataset, background = header.dataset, _background(header.dataset)
     if dataset.BitsAllocated == 1 and not transfer_syntax(dataset).is_compressed:

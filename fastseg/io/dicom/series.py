@@ -14,7 +14,7 @@ from fastseg.core.errors import InputError
 from fastseg.core.volume import Grid, Volume
 from fastseg.io import folders
 from fastseg.io.dicom import choosing, grey_values, phases, stack
-from fastseg.io.dicom.headers import Frame, Header, code, has, number, quietly, read_header
+from fastseg.io.dicom.headers import DicomFrame, Header, code, has, number, quietly, read_header
 from fastseg.io.formats import voxels
 from fastseg.io.names import listed
 from fastseg.io.source import Source
@@ -85,13 +85,13 @@ def series_source(headers: list[Header]) -> DicomSource:
     return sources[0]
 
 
-def _source(planes: list[list[Frame]], files: tuple[Path, ...]) -> DicomSource:
+def _source(planes: list[list[DicomFrame]], files: tuple[Path, ...]) -> DicomSource:
     frames = [min(plane, key=_taken) if len(plane) > 1 else plane[0] for plane in planes]
     (grid, depths), first = stack.regular_grid(frames), frames[0].header.dataset
     return DicomSource(files, grid, code(first, "SeriesInstanceUID"), _tags(first), _references(frames), depths)
 
 
-def _taken(frame: Frame) -> tuple[float, str]:
+def _taken(frame: DicomFrame) -> tuple[float, str]:
     """An order among the frames of one position that does not depend on file names."""
     return number(frame.header.dataset, "InstanceNumber", 0), code(frame.header.dataset, "SOPInstanceUID")
 
@@ -105,7 +105,7 @@ def _check_one_grid(sources: list[DicomSource]) -> None:
         )
 
 
-def _read_volume(planes: list[list[Frame]], source: DicomSource) -> Volume:
+def _read_volume(planes: list[list[DicomFrame]], source: DicomSource) -> Volume:
     planes = [sorted(plane, key=_taken) if len(plane) > 1 else plane for plane in planes]
     frames, grid, depths = [plane[0] for plane in planes], source.grid, source.depths
     array, repeated = _grey_values(planes)
@@ -132,7 +132,7 @@ def _tags(dataset: Dataset) -> dict[str, str]:
     return {key: "\\".join(map(str, v)) if isinstance(v, MultiValue) else str(v) for key, v in values.items()}
 
 
-def _references(frames: list[Frame]) -> tuple[tuple[str, str, int], ...]:
+def _references(frames: list[DicomFrame]) -> tuple[tuple[str, str, int], ...]:
     """Only a multi-frame class has frame numbers, though single images may state that they have one frame."""
     references = []
     for frame in frames:
@@ -142,9 +142,9 @@ def _references(frames: list[Frame]) -> tuple[tuple[str, str, int], ...]:
     return tuple(references)
 
 
-def _grey_values(planes: list[list[Frame]]) -> tuple[np.ndarray, int]:
+def _grey_values(planes: list[list[DicomFrame]]) -> tuple[np.ndarray, int]:
     """Each plane's first frame, opening each file once, and the number of planes that also have a different one."""
-    places: dict[Header, list[tuple[int, Frame]]] = defaultdict(list)
+    places: dict[Header, list[tuple[int, DicomFrame]]] = defaultdict(list)
     for index, plane in enumerate(planes):
         for frame in plane:
             places[frame.header].append((index, frame))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastseg.core.errors import InputError
 from fastseg.core.volume import Grid
-from fastseg.io.dicom.headers import Frame, group, number
+from fastseg.io.dicom.headers import DicomFrame, group, number
 from fastseg.io.formats import voxels
 from fastseg.io.source import lps_affine
 
@@ -16,10 +16,10 @@ SAME_PLANE_MM = 0.01
 _ROUNDING_MM = 0.1  # some scanners keep one decimal of a position
 
 
-def by_plane(frames: list[Frame]) -> list[list[Frame]]:
+def by_plane(frames: list[DicomFrame]) -> list[list[DicomFrame]]:
     """The frames at each position, in order along the normal."""
     normal = frames[0].normal
-    planes: list[list[Frame]] = []
+    planes: list[list[DicomFrame]] = []
     for frame in sorted(frames, key=lambda frame: frame.position @ normal):
         if not planes or (frame.position - planes[-1][0].position) @ normal > SAME_PLANE_MM:
             planes.append([])
@@ -27,12 +27,12 @@ def by_plane(frames: list[Frame]) -> list[list[Frame]]:
     return planes
 
 
-def _stated_step(frame: Frame) -> float:
+def _stated_step(frame: DicomFrame) -> float:
     measures = group(frame.header.dataset, frame.index, "PixelMeasuresSequence")
     return abs(number(measures, "SpacingBetweenSlices", 0) or number(measures, "SliceThickness", 0)) or 1.0
 
 
-def regular_grid(frames: list[Frame], step_mm: float | None = None) -> tuple[Grid, np.ndarray]:
+def regular_grid(frames: list[DicomFrame], step_mm: float | None = None) -> tuple[Grid, np.ndarray]:
     """A grid from the first frame to the last, and each frame's index along it. `step_mm` is tried first.
 
     The third axis follows the positions, so gantry tilt stays as shear. Indices are whole where the frames lie on a

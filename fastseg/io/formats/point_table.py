@@ -15,6 +15,7 @@ from fastseg.io.formats.markups import Markup
 _LABEL_COLUMNS = ("kind", "type", "label", "name", "description")
 _WORDS = {"right": "r", "anterior": "a", "superior": "s", "left": "l", "posterior": "p"}
 _SYSTEMS = {"ras": "ras", "lps": "lps", "voxel": "ijk", "voxels": "ijk", "index": "ijk", "ijk": "ijk"}
+_SUMMARIES = {"total", "sum", "mean", "average"}  # rows that a spreadsheet adds
 _NEEDED = "name the columns R, A, S or L, P, S for millimetres, or I, J, K for voxel indices from 0"
 
 
@@ -30,6 +31,10 @@ def read(path: Path, grid: Grid | None) -> list[Markup]:
     if len({row.get("case") for row in rows}) > 1:
         raise InputError("it holds the points of several cases: give each case a file of its own")
     rows = [row for row in rows if row.get("defined") != "0"]  # Slicer lists points that were never placed
+    rows = [row for row in rows if not _SUMMARIES & {cell.lower().rstrip(":") for cell in row.values()}]
+    for number, row in enumerate(rows, 1):
+        if missing := [axis.upper() for axis in systems[0] if not row[axis]]:
+            raise InputError(f"a number is missing: point {number} has no {missing[0]}")
     points = np.reshape(tables.numbers([row[axis] for row in rows for axis in systems[0]]), (-1, 3))
     if systems[0] == "lps":
         points *= (-1, -1, 1)
