@@ -17,8 +17,8 @@ import fastseg
 from benchmarks.cluster import dask_cluster
 from benchmarks.harness import Context
 from fastseg import io
-from fastseg.batch.destination import digest_of
 from fastseg.demo.examples import HEAD, TRAINING_SEEDS
+from fastseg.io.authorship import digest_of
 
 ORIGINALS = 10
 SETTLED = 20  # cases after which every worker is up to speed

@@ -1,62 +1,99 @@
-"""A batch: what is left to do, doing it, and the summary.
-
-Workers write only to a staging folder. The parent records each case in the ledger and then moves its files into
-place, so that a kill at any moment leaves whole files, all of them accounted for.
-"""
+"""A batch: what is left to do, handing it to workers, and the summary."""
 
 from __future__ import annotations
 
 import os
-import shutil
 import time
-import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from fastseg.batch import summary
-from fastseg.batch.destination import Destination, staged_files, writing
-from fastseg.batch.executors import Lost, run_tasks, runs_here
-from fastseg.batch.ledger import Entry, Ledger
-from fastseg.batch.plan import PAGE, Planned, plan
-from fastseg.batch.scans import Inputs, as_list, find_scans
-from fastseg.batch.summary import Row
-from fastseg.batch.task import Options, Outcome, Task, attempt
-from fastseg.core.errors import InputError, OutputError
-from fastseg.core.progress import showing, track
-from fastseg.io.atomic import InputGuard
+from fastseg.batch import edits, summary
+from fastseg.batch.executors import Lost, Remote, run_tasks, runs_here
+from fastseg.batch.fingerprint import files_of, fingerprint
+from fastseg.batch.folder import Folder, dismiss, opened
+from fastseg.batch.job import Job, NamedScan
+from fastseg.batch.ledger import PRIVATE, Entry
+from fastseg.batch.plan import plan
+from fastseg.batch.scans import Inputs, Scan, Search, as_list, check_starts, find_scans
+from fastseg.batch.summary import Row, Table
+from fastseg.batch.task import PAGE, PROBABILITIES, Options
+from fastseg.core.arguments import as_path, check_type, check_whole
+from fastseg.core.errors import ArgumentTypeError, InputError, OutputError
+from fastseg.core.progress import Reporter, showing, track
+from fastseg.io.atomic import writing
+from fastseg.io.sidecar import SIDECAR, write_sidecar
 from fastseg.io.source import PathLike
-from fastseg.io.tables import write_csv
-from fastseg.model import Model, blaming, outlined
+from fastseg.io.tables import write_rows
+from fastseg.model import Model, blaming, locate, outlined
 from fastseg.store import seal
 from fastseg.views import report
 
-SUMMARY, PRIVATE = Path("summary.csv"), Path(".fastseg")
+SUMMARY = Path("summary.csv")
 SUMMARY_EVERY_SECONDS = 30
-CASES_A_TASK = 16  # on a cluster
+SUMMARY_SHARE = 0.02  # of a run's time, at most, goes into the summaries that it writes on the way
+CASES_A_TASK = 256  # on a cluster, at most
+LABEL_MAPS = ("nifti", "nrrd", "metaimage")  # the formats whose names an editor may drop
+
+
+class BatchOptions(Search, total=False):
+    """The options of `segment_batch` that decide what a case's files hold."""
+
+    structure: str | None
+    frame: int | None
+    format: str | None
+    names: Mapping[str, str] | None
+    probabilities: bool
+    keep_failed: bool
+    report: bool
 
 
 @dataclass(frozen=True)
 class BatchResult:
-    """A row for each input, in their order, as in summary.csv."""
+    """What `segment_batch` did.
 
-    rows: list[Row] = field(repr=False)
+    Attributes
+    ----------
+    summary : Path
+        The folder's summary.csv.
+    report : Path or None
+        Its report, if one was asked for.
+    reused : int
+        The number of cases that an earlier run had finished, or that were edited since.
+    notes : tuple of str
+        What the run decided, such as a new name for a namesake.
+    """
+
     summary: Path
     report: Path | None
-    reused: int  # cases that an earlier run had finished
-    notes: tuple[str, ...] = ()
+    reused: int
+    notes: tuple[str, ...]
+    _table: Table = field(repr=False)
+    _numbers: range = field(repr=False)
+
+    def __iter__(self) -> Iterator[Row]:
+        """The `rows`, one at a time."""
+        return self._table.rows(self._numbers)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """A row for each input, in their order, as in summary.csv."""
+        return list(self)
 
     @property
     def counts(self) -> Counter[str]:
         """The number of cases of each status."""
-        return Counter(row["status"] for row in self.rows)
+        return Counter(self._table.column("status", self._numbers))
 
     @property
     def failed(self) -> list[Row]:
-        return [row for row in self.rows if row["status"] == "failed"]
+        """The rows whose status is "failed"."""
+        return [row for row in self if row["status"] == "failed"]
 
 
 def segment_batch(
@@ -64,165 +101,234 @@ def segment_batch(
     inputs: Inputs,
     output: PathLike,
     *,
-    start: PathLike | None = None,
-    corrections: PathLike | None = None,
-    structure: str | None = None,
-    series: str | None = None,
-    channel: int | None = None,
-    format: str | None = None,
-    names: Mapping[str, str] | None = None,
-    probabilities: bool = False,
-    keep_failed: bool = False,
-    report: bool = False,
     overwrite: bool = False,
     jobs: int | None = None,
     threads: int | None = None,
-    executor: Any = None,
-    progress: bool = False,
+    executor: Remote | None = None,
+    progress: Reporter = False,
+    **options: Unpack[BatchOptions],
 ) -> BatchResult:
-    """Segment images, folders of them, CSV manifests or `Scan`s into the folder `output`, skipping what is done.
+    """Segment many scans into a folder, skipping those that are done. A bad case fails alone.
 
-    A bad case fails alone: see the result's `failed`. The options are those of `fastseg segment`, and `executor` is
-    a Dask scheduler's address, a Dask client or a `concurrent.futures` executor.
+    Parameters
+    ----------
+    model : Model, path or str
+        A model, its file, or a built-in model's name.
+    inputs : path or Scan, or an iterable of those
+        Image files, DICOM series folders, folders of those, and CSV manifests.
+    output : path
+        The folder for the masks and summary.csv.
+    overwrite : bool
+        Also replace edited masks, another model's structures, and files that fastseg did not write; never an input.
+    jobs, threads : int, optional
+        The number of local worker processes, and of the threads that they share; by default, the usable cores. With
+        an `executor`, `threads` is the budget of each task, by default 1.
+    executor : str, dask.distributed.Client or concurrent.futures.Executor, optional
+        Where to run the cases. Text is a Dask scheduler's address. Workers must see the inputs and `output`.
+    progress : bool or callable
+        True for a bar, or a function that is given a `Progress` as cases end. If it raises `Cancelled`, the run
+        stops and keeps what is finished.
+
+    Other Parameters
+    ----------------
+    start : path or array_like, optional
+        What a tubular model needs: a folder of files named after the cases or, for one scan, a file or clicks,
+        (n, 3) in RAS mm.
+    voxels : array_like, optional
+        For one scan, the clicks of a start as voxel indices from 0, (n, 3).
+    corrections, inside, outside : path or array_like, optional
+        Points on a structure's boundary, inside it and outside it, given like `start`.
+    structure : str, optional
+        The structure that those points speak of; by default, the nearest.
+    frame : int, optional
+        The frame of a time series that they belong to, from 0.
+    series : str, optional
+        The number, description or UID of the series to read in each DICOM folder.
+    channel : int, optional
+        The channel to read of each multi-channel scan.
+    format : str, optional
+        A key of `fastseg.io.FORMATS`; by default "nifti".
+    names : mapping of str to str, optional
+        New names for structures in the files.
+    probabilities, keep_failed, report : bool
+        Also write probability maps, the masks of failed fits, and report.html.
+
+    Returns
+    -------
+    BatchResult
+
+    Raises
+    ------
+    InputError
+        If an option or a manifest cannot be used, or there is no scan.
+    ModelError
+        If the model cannot be used.
+    OutputError
+        If the folder cannot be written, another run is writing to it, or it would lose another model's structures.
+
+    Examples
+    --------
+    >>> batch = fastseg.segment_batch("headneck", "scans", "out", report=True)
+    >>> [row["case"] for row in batch.failed]
+    []
     """
-    given = as_list(inputs)
-    paths = [Path(item) for item in (model, *given) if isinstance(item, str | os.PathLike)]
+    check_type(model, Model | str | os.PathLike, "model", "a Model, a model file or a built-in model's name")
+    check_type(overwrite, int, "overwrite", "True or False")
+    check_whole(jobs, "jobs")
+    check_whole(threads, "threads")
+    if unknown := options.keys() - BatchOptions.__optional_keys__:
+        raise ArgumentTypeError(f"segment_batch has no option {min(unknown)!r}")
+    given, path = as_list(inputs), as_path(output, "output").resolve()
+    files = [item for item in given if isinstance(item, Path)]
     origin = "the model" if isinstance(model, Model) else model
-    with blaming(origin):
-        model = model if isinstance(model, Model) else outlined(seal.read(Path(model)))
-    options = Options(format or "nifti", names or {}, structure, probabilities, keep_failed, report).checked(model)
-    folder = Path(output).resolve()
-    if folder in [Path(place).resolve() for place in (*paths, start, corrections) if place]:
+    if not isinstance(model, Model):
+        files.append(locate(model))
+        with blaming(origin):
+            model = outlined(seal.read(files[-1]), files[-1].stem)
+    search: dict = {key: value for key, value in options.items() if key in Search.__optional_keys__}
+    chosen: dict = {key: value for key, value in options.items() if key not in search}
+    checked = replace(Options(**chosen), format=options.get("format") or "nifti").checked(model)
+    places = [Path(value) for key, value in search.items() if key != "series" and isinstance(value, str | os.PathLike)]
+    if path.exists() and any(place.exists() and place.samefile(path) for place in [*files, *places]):
         raise InputError(f"{output} is also an input: choose another folder for the results")
-    scans = find_scans(given, start=start, corrections=corrections, series=series, channel=channel, ignore=folder)
-    model.check_start(start is not None or any(scan.start for scan in scans))
-    with writing(folder):
-        (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
-    with blaming(origin), showing(progress), closing(Ledger(folder / PRIVATE / "ledger.sqlite")) as ledger:
-        batch = _Batch(model, options, Destination(folder, ledger, InputGuard(paths), overwrite), ledger)
-        cases = plan(scans, model, options, batch.destination, batch.entries)
-        reused = batch.run(cases, jobs=jobs, threads=threads, executor=executor)
-    rows = batch.table(case.name for case in cases)
-    notes = tuple(
-        f"{case.scan.image} is case {case.name}, because another result has the name {case.scan.name}"
-        for case in cases
-        if case.name != case.scan.name
-    )
-    return BatchResult(rows, Path(output, SUMMARY), Path(output, PAGE) if report else None, reused, notes)
+    scans = find_scans(given, model, ignore=path, **search)
+    check_starts(model, scans)
+    with blaming(origin), showing(progress), opened(path, overwrite=overwrite) as folder:
+        ledger = replace(folder.ledger, inputs=_inputs_among_results(folder, files, scans, model.channels))
+        batch = _Batch(Job(model, checked, ledger, overwrite), folder, scans)
+        reused = batch.run(jobs, threads, executor)
+    page = Path(output, PAGE) if checked.report else None
+    return BatchResult(Path(output, SUMMARY), page, reused, tuple(batch.notes), batch.table, range(len(scans)))
+
+
+def _inputs_among_results(folder: Folder, files: list[Path], scans: list[Scan], channels: int) -> frozenset[str]:
+    """Tell the folder's guard of every input, and give those that lie where results go. A new folder has none."""
+    root = folder.ledger.folder
+    if all(entry.name == PRIVATE.name for entry in root.iterdir()):
+        return frozenset()
+    folder.guard.add(chain(files, files_of((path for scan in scans for path in scan.paths(channels)), root)))
+    places = chain(root.iterdir(), root.glob(f"{PROBABILITIES}/*/*"), report.asset_folder(root / PAGE).glob("*"))
+    return frozenset(path.relative_to(root).as_posix() for path in places if path in folder.guard)
 
 
 class _Batch:
-    def __init__(self, model: Model, options: Options, destination: Destination, ledger: Ledger) -> None:
-        self.model, self.options, self.destination, self.ledger = model, options, destination, ledger
-        self.entries = ledger.entries()
-        self.staging = destination.folder / PRIVATE / f"run-{uuid.uuid4().hex}"
-        self.rows: dict[str, Row] = {}  # of the cases that the summary has
+    """The rows of this run's cases have the cases' numbers; those of the folder's other results come after them."""
 
-    def run(self, cases: list[Planned], **where: Any) -> int:
+    def __init__(self, job: Job, folder: Folder, scans: list[Scan]) -> None:
+        self.job, self.folder = job, folder
+        folder.check(SUMMARY, "summary")
+        if job.options.report:
+            folder.check(PAGE, "report")
+        self.plan = plan(scans, job)
+        self.notes = self.plan.notes
+        self.table = Table([structure.name for structure in job.outline.structures])
+        self.labels = job.options.labels(job.outline)
+        self.otherwise_labelled: set[int] = set()
+
+    def run(self, jobs: int | None, threads: int | None, executor: Remote | None) -> int:
         """Do what is left, and give the number of cases that were done already."""
-        for path in [SUMMARY, PAGE] if self.options.report else [SUMMARY]:
-            self.destination.check(path)
-        pending = self._pending(cases)
-        for stale in self.staging.parent.glob("run-*"):
-            shutil.rmtree(stale, ignore_errors=True)
+        cases, refused = self.plan.cases, self.plan.refused
+        for number, reason in refused.items():
+            self.table[number] = summary.failed_row(cases[number].name, cases[number].scan, reason, self.job.outline)
+        for number, name in enumerate(self.plan.others, len(cases)):
+            self._list_earlier(number, name)
+        done = {number for number, name in self.plan.earlier.items() if self._list_earlier(number, name)}
+        pending = dict.fromkeys(number for number in range(len(cases)) if number not in done and number not in refused)
         try:
-            self._work(self._unobstructed(pending), where)
+            self._work(pending, jobs, threads, executor)
         except BaseException:
             with suppress(OSError):
+                for number in pending:  # workers may have finished cases that were not yet reported
+                    self._list_earlier(number, cases[number].name)
                 self._summarise()
             raise
-        else:
-            self._summarise(page=self.options.report)
-        finally:
-            shutil.rmtree(self.staging, ignore_errors=True)
-        return len(cases) - len(pending)
+        self._summarise()
+        return len(done)
 
-    def _pending(self, cases: list[Planned]) -> list[Planned]:
-        """The cases still to do. The rows of the others, and of other runs' results, go into the summary."""
-        wanted = {case.name: (case.source, case.recipe) for case in cases}
-        for name, entry in self.entries.items():
-            current = wanted[name] == (entry.source, entry.recipe) if name in wanted else bool(entry.files)
-            if current and self.destination.holds(entry.files):
-                self.rows[name] = entry.row
-        return [case for case in cases if case.name not in self.rows]
+    def _list_earlier(self, number: int, name: str) -> bool:
+        """List the result that the folder holds under a name, and say whether it leaves nothing to do."""
+        del self.table[number]
+        ledger, entry = self.job.ledger, self.job.ledger.entry(name)
+        if entry is None:
+            return False
+        case = self.plan.cases[number] if number < len(self.plan.cases) else None
+        now = (
+            self.job.fingerprint(case.scan, entry) if case else fingerprint(entry.scan.paths, entry.scan, ledger.folder)
+        )
+        if entry.labels != self.labels:
+            self.otherwise_labelled.add(number)
+        if entry.scan.differs(now):
+            if not case and (row := edits.listing(ledger, entry)):
+                self.table[number] = summary.noted(row | {"input": ""}, f"its scan {row['input']} has been replaced")
+            return False
+        if now.contents and (now.contents == entry.scan.contents or not entry.scan.stamp):
+            entry = self._refreshed(entry, replace(entry, scan=now), case)
+        row = edits.listing(ledger, entry)
+        edited = row is not None and row["status"] == "edited"
+        done = case is not None and (not self.job.overwrite if edited else self.job.is_done(case, entry, now))
+        if row or done:
+            self.table[number] = row or entry.row
+        return done
 
-    def _unobstructed(self, cases: list[Planned]) -> list[Planned]:
-        """The cases whose files may be written. The others fail now, before any work is spent on them."""
-        owners = {Path(path): name for name in self.rows for path in self.entries[name].files}
-        for case in cases:
-            try:
-                for path in case.layout.planned(self.model, self.options):
-                    self.destination.check(path)
-                    if owners.setdefault(path, case.name) != case.name:
-                        raise OutputError(f"{path} would also be a file of {owners[path]}: rename one of the cases")
-            except OutputError as error:
-                self.rows[case.name] = summary.failed_row(case.name, case.scan, str(error))
-        return [case for case in cases if case.name not in self.rows]
+    def _refreshed(self, recorded: Entry, entry: Entry, case: NamedScan | None) -> Entry:
+        """Record where the same scan now lies, and its new time stamps."""
+        if case:
+            entry = replace(entry, source=case.source, row=entry.row | {"input": str(case.scan.image)})
+        if entry != recorded:
+            with suppress(OSError):  # the next run only has to find it out again
+                self.job.ledger.record(entry)
+        return entry
 
-    def _work(self, cases: list[Planned], where: dict[str, Any]) -> None:
-        model = self.model if runs_here(len(cases), where["executor"]) else self._shared_model()
-        tasks = [
-            Task(model, case.scan, case.layout, self.options, self.staging / str(index))
-            for index, case in enumerate(cases)
-        ]
-        summarised = time.monotonic()
-        with closing(run_tasks(attempt, tasks, upcoming=_read_ahead, bundle=CASES_A_TASK, **where)) as outcomes:
-            for index, outcome in track(outcomes, "segmenting", len(tasks)):
-                self._finish(cases[index], tasks[index].staging, outcome)
-                if time.monotonic() - summarised > SUMMARY_EVERY_SECONDS:
-                    with suppress(OSError):  # a spreadsheet may hold the file for now
-                        self._summarise()
-                    summarised = time.monotonic()
-
-    def _shared_model(self) -> Path:
-        """A copy of the model that each worker can read, and that cannot change under it."""
-        with writing(self.destination.folder):
-            self.staging.mkdir(exist_ok=True)
-            (self.staging / "model.h5").write_bytes(self.model.to_bytes())
-        return self.staging / "model.h5"
-
-    def _finish(self, case: Planned, staging: Path, outcome: Outcome | Lost) -> None:
-        name = case.name
-        if isinstance(outcome, Lost):
-            outcome = Outcome(summary.failed_row(name, case.scan, outcome.reason), settled=False)
-        if not outcome.settled and name in self.entries and self.entries[name].files and not case.scan.is_there():
-            # A result may outlive its input, and could then not be made again.
-            self.rows[name] = outcome.row | {"notes": "the result of an earlier run is kept"}
-            return
-        files = staged_files(staging) if outcome.settled else {}
-        row = outcome.row | {"reason": outcome.row["reason"].replace(str(staging), str(self.destination.folder))}
-        self.rows.pop(name, None)
+    def _work(self, pending: dict[int, None], jobs: int | None, threads: int | None, executor: Remote | None) -> None:
+        """Takes each case out of `pending` as its row arrives."""
+        numbers, staging = list(pending), self.job.ledger.scratch / "workers"
+        cases = [self.plan.cases[number] for number in numbers]
+        with writing(self.job.ledger.folder):
+            job = self.job.staged_in(staging, share=not runs_here(len(cases), executor))
+        where: dict = {"jobs": jobs, "threads": threads, "executor": executor, "bundle": CASES_A_TASK}
+        outcomes = run_tasks(job.attempt, cases, upcoming=partial(_read_ahead, self.job.outline.channels), **where)
+        due = time.monotonic() + SUMMARY_EVERY_SECONDS
         try:
-            planned = case.layout.planned(self.model, self.options)
-            self.destination.withdraw(path for path in planned if path.as_posix() not in files)
-            self.ledger.record(name, Entry(case.source, case.recipe if outcome.settled else "", files, row))
-            self.destination.publish(staging, files)
-        except OutputError as error:
-            row = summary.failed_row(name, case.scan, str(error))
-        self.rows[name] = row
-        shutil.rmtree(staging, ignore_errors=True)
+            with closing(outcomes):
+                for index, outcome in track(outcomes, "segmenting", len(cases)):
+                    row = self.job.failure(cases[index], outcome.reason) if isinstance(outcome, Lost) else outcome
+                    self.table[numbers[index]] = row
+                    del pending[numbers[index]]
+                    if row["status"] != "failed":
+                        self.otherwise_labelled.discard(numbers[index])
+                    if (began := time.monotonic()) > due:
+                        with suppress(OSError):  # a spreadsheet may hold the file for now
+                            self._write_summary()
+                        due = began + max(SUMMARY_EVERY_SECONDS, (time.monotonic() - began) / SUMMARY_SHARE)
+        finally:
+            dismiss(staging)
 
-    def table(self, names: Iterable[str]) -> list[Row]:
-        return summary.table([self.rows[name] for name in names], [known.name for known in self.model.structures])
+    def _summarise(self) -> None:
+        numbers, options = self._write_summary(), self.job.options
+        if options.format in LABEL_MAPS:
+            labelled = (number for number in numbers if number not in self.otherwise_labelled)
+            masks = [mask for mask in self.table.column("output", labelled) if mask and not mask.endswith(".stl")]
+            names = {value: name for name, value in self.labels.items()}
+            try:
+                if masks or self.folder.wrote(Path(SIDECAR)):
+                    self.folder.publish(Path(SIDECAR), "names file", lambda at: write_sidecar(at.parent, names, masks))
+            except OutputError as error:  # each mask carries its names too
+                self.notes.append(str(error))
+        if options.report or self.folder.wrote(PAGE):  # an earlier page would pass for the current one
+            root, rows = self.job.ledger.folder, summary.for_report(self.table.rows(numbers))
+            title, assets = f"Segmentations in {root.name}", report.asset_folder(root / PAGE)
+            self.folder.publish(PAGE, "report", lambda at: report.write_page(at, rows, title=title, assets=assets))
 
-    def _summarise(self, *, page: bool = False) -> None:
-        rows = self.table(sorted(self.rows))
-        if rows:
-            self._publish(SUMMARY, lambda path: write_csv(path, rows))
-        if page:
-            title = f"Segmentations in {self.destination.folder.name}"
-            shown, pictures = summary.for_report(rows), report.asset_folder(self.destination.folder / PAGE)
-            self._publish(PAGE, lambda path: report.write_page(path, shown, title=title, assets=pictures))
-
-    def _publish(self, path: Path, write: Callable[[Path], object]) -> None:
-        staging = self.staging / f"staged-{path}"
-        write(staging / path)
-        self.destination.publish(staging, staged_files(staging))
+    def _write_summary(self) -> list[int]:
+        numbers = self.table.by_case()
+        lines = chain([self.table.columns], self.table.cells(numbers))
+        self.folder.publish(SUMMARY, "summary", lambda at: write_rows(at, lines, kind="summary"))
+        return numbers
 
 
-def _read_ahead(task: Task) -> None:
+def _read_ahead(channels: int, case: NamedScan) -> None:
     """Have the system fetch a case's files while the cases before it are fitted."""
     with suppress(OSError, ValueError, AttributeError):  # only a hint, and not every system takes it
-        for file in filter(Path.is_file, task.scan.files()):
-            with file.open("rb", buffering=0) as opened:
-                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
+        for file in filter(Path.is_file, files_of(case.scan.paths(channels))):
+            with file.open("rb", buffering=0) as opened_file:
+                os.posix_fadvise(opened_file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)

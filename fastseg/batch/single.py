@@ -2,64 +2,73 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import replace
 from pathlib import Path
 
-from fastseg import io
 from fastseg.batch import summary
-from fastseg.batch.destination import Destination, staged_files, writing
-from fastseg.batch.scans import Scan
-from fastseg.batch.task import Layout, Options, segment_case
-from fastseg.io.atomic import InputGuard
+from fastseg.batch.fingerprint import files_of
+from fastseg.batch.scans import Scan, check_starts
+from fastseg.batch.task import PICTURES, PROBABILITIES, Layout, Options, read_scan, segment_case
+from fastseg.io import atomic, authorship
+from fastseg.io.suffixes import output_format
 from fastseg.model import Model
 from fastseg.views import report
 
-_TAG = "user.fastseg.sha256"
-
-
-class Tags:
-    """Keeps a file's digest in an extended attribute. Without those, no file is known to be fastseg's."""
-
-    def claim(self, staging: Path, files: Mapping[str, str]) -> None:
-        with suppress(OSError, AttributeError):
-            for path, digest in files.items():
-                os.setxattr(staging / path, _TAG, digest.encode())
-
-    def wrote(self, folder: Path, path: str, digest: str) -> bool:
-        with suppress(OSError, AttributeError):
-            return os.getxattr(folder / path, _TAG) == digest.encode()
-        return False
-
-
-def layout_beside(output: Path, case: str) -> Layout:
-    stem = io.case_name(output)
-    return Layout(case, Path(output.name), Path(f"{stem}_probabilities"), Path(f"{stem}_report.html"))
+_KINDS = {PROBABILITIES: "image", PICTURES: "picture file"}
 
 
 def segment_to_file(
-    model: Model, scan: Scan, output: Path, options: Options, *, guard: InputGuard, overwrite: bool
+    model: Model, scan: Scan, output: Path, options: Options, *, inputs: Iterable[Path], overwrite: bool
 ) -> summary.Row:
-    """Segment in this process, and raise what goes wrong."""
+    """Segment in this process, and raise what goes wrong. `inputs` are files to spare besides the scan's own."""
     options = options.checked(model)
-    model.check_start(scan.start is not None or bool(scan.problem))
-    layout = layout_beside(output, scan.name)
+    options = replace(options, format=output_format(output, options.format))
+    check_starts(model, [scan])
+    folder, layout = output.parent, Layout.beside(scan.name, output)
     planned = layout.planned(model, options)
-    guard.add(scan.files())
-    for path in planned:
-        guard.check(output.parent / path)
-    destination = Destination(output.parent, Tags(), guard, overwrite)
-    with writing(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        temporary = tempfile.TemporaryDirectory(prefix=io.atomic.PREFIX, dir=output.parent)
-    with temporary as name:
-        staging = Path(name)
-        row = segment_case(model, scan, layout, options, staging)
+    kinds = {str(layout.page): "report"} if options.report else {}
+    kinds |= {path: _KINDS.get(role, "result") for role, paths in planned.items() for path in paths}
+    guard = atomic.InputGuard([*inputs, *files_of(scan.paths(model.channels))])
+    for path in kinds:
+        atomic.check_place(folder / path, guard)
+    with atomic.writing(output):
+        folder.mkdir(parents=True, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(prefix=atomic.PREFIX, dir=folder)
+    with temporary as name, ThreadPoolExecutor(1) as reader:
+        staging, image = Path(name), reader.submit(copy_context().run, read_scan, model, scan)
+        model.engine  # noqa: B018 (its imports take as long as reading a large scan)
+        row, _ = segment_case(model, scan, layout, options, staging, image.result)
+        earlier = {path: authorship.digest_of(folder / path) for path in planned[str(options.format)]}
+        if not row["output"] and any(earlier.values()):
+            return summary.noted(row, f"{output} is from an earlier run, and is kept with its side files")
         if options.report:
             report.write_page(staging / layout.page, summary.for_report([row]), title=layout.case)
-        files = staged_files(staging)
-        destination.publish(staging, files)
-    destination.withdraw(path for path in planned if path.as_posix() not in files)
+        staged = {path: digest for path in kinds if (digest := authorship.digest_of(staging / path))}
+        for path, digest in () if overwrite else staged.items():
+            atomic.check_loss(folder / path, kinds[path], digest)
+        for path in staged:
+            with atomic.writing(folder / path):
+                (folder / path).parent.mkdir(exist_ok=True)
+                (staging / path).replace(folder / path)
+    if any(digest and digest != staged[path] for path, digest in earlier.items()):
+        current = {folder / path for path in staged}
+        for file in _side_files(folder, layout):  # those of the mask that has gone
+            if file not in current and file not in guard:
+                file.unlink()
+        for side in (layout.probabilities, layout.pictures.parent):
+            with suppress(OSError):
+                (folder / side).rmdir()
     return row
+
+
+def _side_files(folder: Path, layout: Layout) -> Iterator[Path]:
+    """Those that are as fastseg wrote them."""
+    found = {folder / layout.page: "report"}
+    found |= dict.fromkeys((folder / layout.probabilities).glob("*.nii.gz"), _KINDS[PROBABILITIES])
+    found |= dict.fromkeys((folder / layout.pictures.parent).glob("*.js"), _KINDS[PICTURES])
+    return (file for file, kind in found.items() if authorship.wrote(file, kind))

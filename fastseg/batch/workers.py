@@ -19,7 +19,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from fastseg.core import compiling
+from fastseg.core import compiling, lean_imports
 
 DIED = "the worker died on this case"
 
@@ -118,6 +118,7 @@ def serve(compile_notice: str) -> None:
         os._exit(0)  # the parent has gone
 
     threading.Thread(target=listen, daemon=True).start()
+    lean_imports.install()
     if compile_notice == "announce":
         compiling.wanted.set()
     while True:

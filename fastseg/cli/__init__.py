@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from fastseg.core import compiling
+from fastseg.core import compiling, lean_imports
 from fastseg.core.errors import FastsegError
 from fastseg.core.version import VERSION
 
@@ -54,6 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # fastseg has its own threads, and these are slow to start
+    lean_imports.install()
     atexit.register(gc.freeze)  # a last search for garbage among Numba's objects would outlast a fit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no name is worth a crash on a narrow console

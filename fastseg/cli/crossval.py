@@ -42,4 +42,4 @@ def run(arguments: argparse.Namespace) -> int:
         overwrite=arguments.overwrite,
         progress=options.wants_progress(),
     )
-    return scores.finish(result, arguments.output, page)
+    return scores.finish(result, arguments.output, page, arguments.overwrite)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from fastseg.cli import options
@@ -12,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("fastseg-demo"), metavar="DIR", help="(default: %(default)s)"
     )
+    options.add_overwrite_argument(parser)
     options.add_threads_argument(parser)
 
 
@@ -20,5 +22,6 @@ def run(arguments: argparse.Namespace) -> int:
     from fastseg.demo.tour import tour
 
     with budget(arguments.threads):
-        tour(arguments.output, lambda line: print(line, flush=True), options.wants_progress())
+        say = partial(print, flush=True)
+        tour(arguments.output, say, progress=options.wants_progress(), overwrite=arguments.overwrite)
     return 0

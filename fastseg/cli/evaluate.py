@@ -37,4 +37,4 @@ def run(arguments: argparse.Namespace) -> int:
         threads=arguments.threads,
         progress=options.wants_progress(),
     )
-    return scores.finish(result, arguments.output, page)
+    return scores.finish(result, arguments.output, page, arguments.overwrite)

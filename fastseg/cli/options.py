@@ -25,12 +25,12 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("method", choices=METHODS, help="asm for a tube, from a start; aam for any structures, fully automatic")
     add("dataset", type=Path, metavar="DATASET", help="a Decathlon or nnU-Net folder, images/ and labels/, or patients")
-    add("--preset", choices=PRESETS, default="default", help="the most accurate method, or the published one")
+    add("--preset", choices=PRESETS, help="the most accurate method (default), or the published one")
     add("--cases", type=positive, metavar="N", help="use only the first N cases by name")
     add("--labels", nargs="+", action="extend", metavar="NAME", help="the structures to learn; an ASM joins them")
     add("--wall", nargs="+", action="extend", metavar="NAME", help="ASM: the structures that make up the outer wall")
     add("--lumen", metavar="NAME", help="ASM: the structure to learn as a second contour inside the wall")
-    add("--channel", type=int, metavar="N", help="the channel to use of multi-channel cases (case_000N)")
+    add("--channel", type=int, metavar="N", help="learn from this channel alone (default: all)")
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change settings of the preset")
     add("--seed", type=int, default=0, metavar="N", help="the same data and seed give the same model (default: 0)")
 

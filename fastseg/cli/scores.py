@@ -44,10 +44,10 @@ def check_outputs(outputs: list[Path | None], inputs: Iterable[Any]) -> None:
     options.check_outputs(zip(outputs, ("measurement table", "profile table"), strict=True), inputs, False)
 
 
-def finish(scores: Scores, output: Path | None, page: Path | None) -> int:
+def finish(scores: Scores, output: Path | None, page: Path | None, overwrite: bool) -> int:
     """Save and print; the exit status is 1 if any case failed."""
     if output:
-        scores.save(output)
+        scores.save(output, overwrite=overwrite)
     options.print_notes(scores.notes)
     failures = list(dict.fromkeys(f"{row['case']}: failed: {row['reason']}" for row in scores.failures))
     for failure in failures[:_FAILURES_SHOWN]:

@@ -41,18 +41,18 @@ class Example:
         settings = {**METHODS[self.method].load().SMALL, **self.settings, **(self.brief if brief else {})}
         return train(self.method, data, settings=settings, **options)
 
-    def write(self, folder: Path, training: Sequence[Case], test: Sequence[Case]) -> None:
+    def write(self, folder: Path, training: Sequence[Case], test: Sequence[Case], *, overwrite: bool = False) -> None:
         """Lay cases out as a Decathlon data set."""
         for split, cases in (("Tr", training), ("Ts", test)):
             for case in cases:
                 file = f"{case.name}.nii.gz"
-                io.write_image(case.image, folder / f"images{split}" / file)
-                io.write_labels(case.labels, folder / f"labels{split}" / file)
+                io.write_image(case.image, folder / f"images{split}" / file, overwrite=overwrite)
+                io.write_labels(case.labels, folder / f"labels{split}" / file, overwrite=overwrite)
                 if start := self.start(case):
-                    io.write_image(start, folder / f"starts{split}" / file)
+                    io.write_image(start, folder / f"starts{split}" / file, overwrite=overwrite)
         names = {segment.structure.value: segment.name for segment in training[0].labels.segments}
         description = {"name": f"Synthetic {self.name}", "modality": {0: "CT"}, "labels": {0: "background", **names}}
-        with io.atomic.replacing(folder / "dataset.json") as temporary:
+        with io.atomic.replacing(folder / "dataset.json", "data set description", overwrite=overwrite) as temporary:
             temporary.write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
 
 

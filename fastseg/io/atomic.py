@@ -40,9 +40,7 @@ class InputGuard:
 
 
 @contextmanager
-def replacing(
-    path: PathLike, kind: str = "file", *, overwrite: bool = False, inputs: Iterable[PathLike] = ()
-) -> Iterator[Path]:
+def replacing(path: PathLike, kind: str, *, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and rename it to `path` if the block succeeds.
 
     Parameters

@@ -3,6 +3,7 @@ import shutil
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -51,9 +52,20 @@ def test_tasks_that_dask_blames_for_a_death_are_tried_again_alone():
         return item
 
     with ThreadPoolExecutor(1) as executor:
-        outputs = dict(executors.run_tasks(blamed, range(100), executor=executor, bundle=8))
+        client = SimpleNamespace(get_executor=lambda pure: executor, nthreads=lambda: {"a": 1}, status="running")
+        outputs = dict(executors.run_tasks(blamed, range(100), executor=client, bundle=8))
     assert outputs == {item: item for item in range(100)} | {1: executors.Lost("the worker died on this case")}
     assert (tries.count(0), tries.count(50)) == (2, 1)
+
+
+@pytest.mark.parametrize(("workers", "most_tasks"), [(2, 6000), (500, 4000)])
+def test_tasks_are_long_on_a_large_cluster_and_shrink_towards_the_end(workers, most_tasks):
+    pace, left, sizes = executors.Pace(256, lambda: workers, item_seconds=0.025), 100_000, []
+    assert pace.window() >= 2 * workers
+    while left:
+        sizes.append(pace.bundle(left))
+        left -= sizes[-1]
+    assert len(sizes) < most_tasks and sizes == sorted(sizes, reverse=True) and sizes[-1] == 1
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.stand_in import StandIn
 from fastseg import InputError, Scan
 from fastseg.batch.naming import sources_of, unique_names
 from fastseg.batch.scans import find_scans
@@ -65,7 +66,7 @@ def test_fuzzed_manifests_give_scans_or_one_line(tmp_path):
             assert "\n" not in str(error)
         else:
             assert len(set(unique_names(scans, sources_of(scans), {}))) == len(scans)
-            assert all(Path(scan.image).is_absolute() for scan in scans if scan.files())
+            assert all(Path(scan.image).is_absolute() for scan in scans)
             read += 1
     assert read
 
@@ -93,3 +94,40 @@ def test_starts_are_matched_by_name_and_never_guessed(tmp_path):
     assert a.start == tmp_path / "starts/a.mrk.json"
     assert "could be any of" in b.problem and "no start named c" in c.problem
     assert all("several scans" in scan.problem for scan in d)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "click 1,click 2\n1.5 -2 3,4 5 6",
+        'Clicks\n"(1.5, -2, 3), (4, 5, 6)"',
+        'clicks\n"1.5,-2,3; 4,5,6"',
+        'click_1,click_2,click_3\n"1,5 -2 3",4 5 6,',
+        "click1_r,click1_a,click1_s,click2_r,click2_a,click2_s\n1.5,-2,3,4,5,6",
+        "click_r1,click_a1,click_s1,click_r2,click_a2,click_s2\n1.5,-2,3,4,5,6",
+        "R1,A1,S1,R2,A2,S2,A3\n1.5,-2,3,4,5,6,other",
+        "start L,start P,start S,end L,end P,end S\n-1.5,2,3,-4,-5,6",
+        "voxel1,voxel2\n1.5 -2 3,4 5 6",
+        "i1,j1,k1,i2,j2,k2\n1.5,-2,3,4,5,6",
+    ],
+)
+def test_clicks_in_a_manifest(tmp_path, table):
+    (tmp_path / "cases.csv").write_text("image," + table.replace("\n", "\na.nii,"))
+    (scan,) = find_scans(tmp_path / "cases.csv")
+    assert (scan.voxels if table[0] in "vi" else scan.start) == ((1.5, -2, 3), (4, 5, 6))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("x1,y1,z1\n1,2,3", "name them R, A, S"),
+        ("click1\n1 2", "three numbers"),
+        ("r1,a1,s1\n1,,3", "missing"),
+        ("click1,voxel2\n1 2 3,4 5 6", "mix"),
+        ("start,clicks\ns.nii,1 2 3 4 5 6", "both"),
+    ],
+)
+def test_unclear_clicks_fail_their_case_and_mean_nothing_to_a_model_without_starts(tmp_path, table, message):
+    (tmp_path / "cases.csv").write_text("image," + table.replace("\n", "\na.nii,"))
+    assert message in find_scans(tmp_path / "cases.csv")[0].problem
+    assert not find_scans(tmp_path / "cases.csv", StandIn())[0].problem

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,8 @@ import pytest
 
 import fastseg
 from fastseg import InputError, Model, ModelError, OutputError, Scan, Volume, io, store
-from fastseg.batch.ledger import Ledger
-from fastseg.batch.task import attempt
+from fastseg.batch.folder import opened
+from fastseg.batch.job import Job
 from fastseg.io.tables import read_csv
 from tests.batch.tasks import wait_until
 
@@ -35,7 +34,7 @@ def statuses(rows):
 
 
 def visible(folder):
-    return sorted(path.name for path in folder.iterdir() if path.name != ".fastseg")
+    return sorted(path.name for path in folder.iterdir() if path.name not in (".fastseg", "fastseg-labels.json"))
 
 
 def noise_like(image):
@@ -79,11 +78,11 @@ def test_only_what_changed_is_done_again(run, scans, tmp_path, aam_model):
 
 
 def test_a_file_that_fastseg_did_not_write_is_kept(run, scans, tmp_path):
-    run()
-    (tmp_path / "out/a.nii.gz").write_bytes(b"edited by a user")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a.nii.gz").write_bytes(b"made by a user")
     batch = run(probabilities=True)
     assert statuses(batch.failed) == {"a": "failed"} and "--overwrite" in batch.failed[0]["reason"]
-    assert (tmp_path / "out/a.nii.gz").read_bytes() == b"edited by a user"
+    assert (tmp_path / "out/a.nii.gz").read_bytes() == b"made by a user"
     (tmp_path / "out/summary.csv").write_text("my notes")
     with pytest.raises(OutputError, match=r"summary\.csv"):
         run()
@@ -181,21 +180,20 @@ def test_an_inconsistent_model_ends_the_batch(run, aam_model, tmp_path):
 
 
 def test_a_case_whose_worker_died_is_named_and_tried_again(run, monkeypatch):
-    def deadly(task):
-        if task.layout.case == "b":
+    def deadly(job, case, attempt=Job.attempt):
+        if case.name == "b":
             raise BrokenExecutor("the worker died")
-        return attempt(task)
+        return attempt(job, case)
 
     with monkeypatch.context() as patch:
-        patch.setattr("fastseg.batch.run.attempt", deadly)
+        patch.setattr(Job, "attempt", deadly)
         assert [row["reason"] for row in read_csv(run().summary)] == ["", "the worker died", ""]
     batch = run()
     assert (batch.reused, batch.counts) == (2, {"ok": 3})
 
 
 def test_two_runs_cannot_share_a_folder(run, tmp_path):
-    (tmp_path / "out/.fastseg").mkdir(parents=True)
-    with closing(Ledger(tmp_path / "out/.fastseg/ledger.sqlite")), pytest.raises(OutputError, match="another run"):
+    with opened(tmp_path / "out", overwrite=False), pytest.raises(OutputError, match="another run"):
         run()
 
 

@@ -63,6 +63,55 @@ def test_corrections_from_a_markups_file(fastseg_says):
     assert not np.array_equal(io.read_image("mask.nii"), result.labels)
 
 
+def test_clicks_in_any_form_give_one_mask(fastseg_says):
+    grid = io.read_image("cta.nii.gz").grid
+    voxels = np.rint(grid.to_voxels(io.read_points("clicks.mrk.json"))).astype(int)
+    clicks = [" ".join(f"{value:.9f}" for value in point) for point in grid.to_patient(voxels)]
+    Path("clicks.csv").write_text("\n".join(["R,A,S", *(click.replace(" ", ",") for click in clicks)]))
+    Path("listed.csv").write_text(f"image,click1,click2\ncta.nii.gz,{clicks[0]},{clicks[1]}\n")
+    expected = fastseg.load("aneurysm.h5").segment("cta.nii.gz", start=grid.to_patient(voxels)).labels.array
+    for given in (
+        "cta.nii.gz" + "".join(f" --click {click}" for click in clicks),
+        "cta.nii.gz" + "".join(f" --voxel {i} {j} {k}" for i, j, k in voxels),
+        "cta.nii.gz --start clicks.csv",
+        "listed.csv",
+    ):
+        assert fastseg_says(f"segment aneurysm.h5 {given} -o mask.nii --keep-failed")[0] < 2
+        assert np.count_nonzero(io.read_image("mask.nii").array != expected) < 5 < np.count_nonzero(expected)
+
+
+def test_points_inside_and_outside_reach_the_model(fastseg_says, monkeypatch):
+    def correct(model, result, points, structure, *, frame, inside, outside):
+        seen.append([len(points), len(inside), len(outside)])
+        return result
+
+    seen, point = [], " ".join(f"{value:.3f}" for value in io.read_points("points.mrk.json")[0])
+    monkeypatch.setattr(fastseg.Model, "correct", correct)
+    Path("kinds.csv").write_text(f"R A S kind\n{point} inside\n{point} boundary\n".replace(" ", ","))
+    line = "segment aneurysm.h5 cta.nii.gz --start start.nii.gz -o mask.nii"
+    fastseg_says(f"{line} --inside {point} --outside points.mrk.json")
+    fastseg_says(f"{line} --correct kinds.csv --inside {point} --inside {point}")
+    assert seen == [[0, 1, 2], [1, 3, 0]]
+
+
+def test_a_time_series_shows_a_volume_for_each_frame(fastseg_says):
+    io.write_image(Volume.stacked([io.read_image("ct.nii.gz")] * 2, "frames"), "cine.nii")
+    status, out, _ = fastseg_says("segment headneck.h5 cine.nii -o mask.nii")
+    first, second = out.partition("mandible: ")[2].partition(" mL by frame")[0].split(", ")
+    assert status == 0 and float(first) == float(second) > 0 and len(io.read_label_frames("mask.nii")) == 2
+
+
+def test_a_single_file_takes_its_side_files_with_it_and_outlasts_a_failure(fastseg_says):
+    io.write_image(Volume(np.zeros((30, 30, 30), np.int16), np.diag([4, 4, 4, 1])), "blank.nii")
+    fastseg_says("segment headneck.h5 ct.nii.gz -o new/m.nii --probabilities --report")
+    before = sorted(Path("new").rglob("*"))
+    assert "from an earlier run" in fastseg_says("segment headneck.h5 blank.nii -o new/m.nii")[2][0]
+    assert fastseg_says("segment headneck.h5 ct.nii.gz -o new/m.nii")[0] == 0
+    assert sorted(Path("new").rglob("*")) == before
+    fastseg_says("segment headneck.h5 scans/head_101.nii.gz -o new/m.nii")
+    assert list(Path("new").iterdir()) == [Path("new/m.nii")]
+
+
 def test_a_channel_is_chosen_and_a_start_found_by_the_case_s_name(fastseg_says):
     for folder in ("set/imagesTs", "starts"):
         Path(folder).mkdir(parents=True)
@@ -127,6 +176,15 @@ def test_train_and_info(fastseg_says):
         ("train aam data/headneck -o ct.nii.gz", "not a fastseg model"),
         ("train aam data/headneck -o data/headneck/dataset.json --overwrite", "is an input"),
         ("train aam data/headneck -o ct.nii.gz/m.h5", "cannot write"),
+        ("train aam data/headneck --from headneck.h5 -o headneck.h5 --overwrite", "is an input"),
+        ("segment aneurysm.h5 cta.nii.gz -o m.nii --voxel 1 1 1 --voxel 1 1 9999", "outside the scan"),
+        ("segment aneurysm.h5 cta.nii.gz -o m.nii --click 1 1 nan --click 1 1 1", "finite"),
+        ("segment aneurysm.h5 cta.nii.gz -o m.nii --click 1 1 1 --voxel 1 1 1", "not allowed"),
+        ("segment aneurysm.h5 scans -o out --click 1 1 1 --click 2 2 2", "manifest"),
+        ("segment headneck.h5 ct.nii.gz -o m.nii --inside 1 2", "three numbers"),
+        ("measure reference.nii.gz -o ct.nii.gz", "--overwrite"),
+        ("evaluate labels labels -o headneck.h5", "--overwrite"),
+        ("evaluate labels labels --report cases.csv", "--overwrite"),
         ("info absent.h5", "no such file"),
     ],
 )
