@@ -15,7 +15,7 @@ from fastseg.analysis.evaluation.metrics import TOLERANCE_MM, check_tolerance
 from fastseg.analysis.evaluation.paired import paired_tests
 from fastseg.analysis.evaluation.scores import Scores, report_assets
 from fastseg.analysis.evaluation.scoring import Row, failed_rows, score_case
-from fastseg.batch.executors import Lost, run_tasks
+from fastseg.batch.executors import Lost, Remote, run_tasks
 from fastseg.core.arguments import check_type, check_whole
 from fastseg.core.errors import FastsegError, InputError
 from fastseg.core.progress import Reporter, showing, track
@@ -83,7 +83,7 @@ def crossval(
     overwrite: bool = False,
     jobs: int | None = None,
     threads: int | None = None,
-    executor: object = None,
+    executor: Remote | None = None,
     progress: Reporter = False,
 ) -> CrossValidation:
     """Score each case with a model that has not seen it.
