@@ -8,7 +8,7 @@ from fastseg.io.datasets.finding import find_images, find_labels
 from fastseg.io.describe import describe
 from fastseg.io.formats.points import read_corrections, read_points
 from fastseg.io.images import as_volume, input_files, read_image
-from fastseg.io.labels import as_segmentation, read_label_frames, read_labels, read_legend, read_start
+from fastseg.io.labels import as_label_frames, as_segmentation, read_label_frames, read_labels, read_legend, read_start
 from fastseg.io.legend import Legend
 from fastseg.io.merging import merge
 from fastseg.io.sidecar import SIDECAR, write_sidecar
@@ -20,6 +20,7 @@ __all__ = [
     "SIDECAR",
     "Dataset",
     "Legend",
+    "as_label_frames",
     "as_segmentation",
     "as_volume",
     "atomic",

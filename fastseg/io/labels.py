@@ -79,14 +79,25 @@ def as_segmentation(labels: LabelsLike, grid: Grid | None = None, names: Names |
 
     A bare array is taken to lie on `grid`.
     """
-    _check_arguments(grid, names)
     if isinstance(labels, str | os.PathLike):
         return read_labels(labels, grid, names)
-    if not isinstance(labels, Segmentation):
-        if isinstance(labels, Mapping):
-            return _from_masks(labels, grid)
-        labels = _only(tuple(label_maps.split(*_label_image(labels, grid), names or {})))
-    return regrid.on_grid(labels, grid) if grid else labels
+    return _only(as_label_frames(labels, grid, names))
+
+
+def as_label_frames(
+    labels: LabelsLike, grid: Grid | None = None, names: Names | None = None
+) -> tuple[Segmentation, ...]:
+    """Like `read_label_frames`, for anything that `as_segmentation` takes."""
+    _check_arguments(grid, names)
+    if isinstance(labels, str | os.PathLike):
+        return read_label_frames(labels, grid, names)
+    if isinstance(labels, Segmentation):
+        frames = [labels]
+    elif isinstance(labels, Mapping):
+        frames = [_from_masks(labels, grid)]
+    else:
+        frames = label_maps.split(*_label_image(labels, grid), names or {})
+    return tuple(regrid.on_grid(frame, grid) if grid else frame for frame in frames)
 
 
 def read_legend(path: PathLike) -> Legend:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
 
@@ -80,12 +81,17 @@ def _write_stl(segmentation: Segmentation, path: Path) -> None:
 
 
 def _write_obj(segmentation: Segmentation, path: Path) -> None:
+    surfaces = {segment.name: surface(segment, segmentation.grid) for segment in segmentation.segments}
+    write_obj(path, surfaces, Legend.of([segmentation]))
+
+
+def write_obj(path: Path, surfaces: Mapping[str, tuple[np.ndarray, np.ndarray]], legend: Legend) -> None:
+    """Write named surfaces, each its vertices (n, 3) in LPS millimetres and its triangles (m, 3)."""
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"# {line}\n" for line in [_HEADER, *Legend.of([segmentation]).as_text()])
+        file.writelines(f"# {line}\n" for line in [_HEADER, *legend.as_text()])
         first = 1
-        for segment in segmentation.segments:
-            vertices, triangles = surface(segment, segmentation.grid)
-            file.write(f"o {'_'.join(safe_file_name(segment.name).split())}\n")
+        for name, (vertices, triangles) in surfaces.items():
+            file.write(f"o {'_'.join(safe_file_name(name).split())}\n")
             file.write("v %.4f %.4f %.4f\n" * len(vertices) % tuple(vertices.ravel().tolist()))
             file.write("f %d %d %d\n" * len(triangles) % tuple((triangles + first).ravel().tolist()))
             first += len(vertices)
