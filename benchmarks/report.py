@@ -53,7 +53,7 @@ def _page(page: Path, case: Case) -> dict:
     figures = {"cases": CASES, "write_seconds": seconds(lambda: report.write_page(page, rows, title="Benchmark"))}
     figures["kilobytes"] = page.stat().st_size / 1000
     if browser.available():
-        with browser.launched() as chromium:
+        with browser.chromium() as chromium:
             tab = chromium.new_page()
 
             def open_page() -> None:

@@ -24,6 +24,7 @@ COMMANDS = (
     "crossval",
     "measure",
     "merge",
+    "view",
     "info",
     "warmup",
 )

@@ -1,6 +1,5 @@
-"""The report, in a real browser. FASTSEG_BROWSER names another than `chromium`, such as `firefox-esr`."""
+"""The report, in Chromium."""
 
-import os
 import re
 from pathlib import Path
 
@@ -28,10 +27,9 @@ COUNT_COLOUR = """([red, green, blue]) => [...document.querySelectorAll('#planes
 
 @pytest.fixture(scope="module")
 def window():
-    program = os.environ.get("FASTSEG_BROWSER", "chromium")
-    if not browser.available(program):
-        pytest.skip(f"needs {program} on PATH, and playwright")
-    with browser.launched(program) as opened:
+    if not browser.available():
+        pytest.skip("needs chromium on PATH, and playwright")
+    with browser.chromium() as opened:
         yield opened.new_page()
 
 

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from fastseg.core.version import VERSION
 from fastseg.io.atomic import replacing
+from fastseg.views.doubt import Row, doubt, number_in
 from fastseg.views.preview import PLANES
 from fastseg.views.report.cases import Header, asset_folder, case_key, read_header
 from fastseg.views.windows import CT_WINDOWS
-
-Row = Mapping[str, object]
 
 SCRIPTS = (
     *("elements", "rows", "review", "search", "decoding", "drawing", "profile", "view", "planes"),
     *("viewer", "table", "choosing", "keys"),
 )
-_URGENCY: dict[object, int] = {"failed": 0, "check": 1}
 _LEADING_COLUMNS = ("case", "structure", "variant", "status", "dice", "quality", "diameter_mm")
 _TEXT_COLUMNS = (
     *("case", "structure", "variant", "status", "reason", "group", "notes", "absent", "partial"),
@@ -67,7 +65,7 @@ def write_page(
     from jinja2 import Environment, PackageLoader
 
     path, folder = Path(path), assets or asset_folder(path)
-    rows = sorted(rows, key=_doubt)
+    rows = sorted(rows, key=doubt)
     by_name = {name: read_header(folder, name) for name in set(map(picture_name, rows))}
     shown = [_shown(row, by_name[picture_name(row)]) for row in rows]
     cases = _table([row for row, _ in shown])
@@ -108,7 +106,7 @@ def _shown(row: Row, header: Header | None) -> tuple[Row, Row]:
     qualities = {
         column.removeprefix("quality_"): number
         for column, value in row.items()
-        if column.startswith("quality_") and (number := _number(value)) is not None
+        if column.startswith("quality_") and (number := number_in(value)) is not None
     }
     # A row for a whole case opens on its widest tube, or else on the structure that is most in doubt.
     structure = (
@@ -131,24 +129,7 @@ def _cell(column: str, value: object) -> str | float | None:
     """Text, a finite number, "∞" or nothing: JSON holds neither infinity nor NaN."""
     if value is None or value == "":
         return None
-    number = None if column in _TEXT_COLUMNS else _number(value)
+    number = None if column in _TEXT_COLUMNS else number_in(value)
     if number is None:
         return str(value)
     return round(number, 5) if math.isfinite(number) else None if math.isnan(number) else "∞"
-
-
-def _number(value: object) -> float | None:
-    try:
-        return float(str(value))
-    except ValueError:
-        return None
-
-
-def _doubt(row: Row) -> tuple[int, float]:
-    """Failures, then cases to check, then the rest; within each, the lowest Dice or expected Dice first."""
-    for word in ("dice", "quality"):
-        numbers = [_number(value) for key, value in row.items() if word in (key.split("_")[0], key.split("_")[-1])]
-        numbers = [_number(row[word])] if word in row else numbers
-        if scores := [number for number in numbers if number is not None and not math.isnan(number)]:
-            break
-    return _URGENCY.get(row.get("status", ""), 2), min(scores, default=0.0)
