@@ -53,7 +53,7 @@ def test_ambiguous_tables_are_refused(tmp_path, data, cause):
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("old")
-    with pytest.raises(OutputError, match=r"a\.txt: No space"), replacing(path) as temporary:
+    with pytest.raises(OutputError, match=r"a\.txt: No space"), replacing(path, "table") as temporary:
         temporary.write_text("half")
         raise OSError(28, "No space left on device")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
