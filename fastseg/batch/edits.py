@@ -7,14 +7,22 @@ from pathlib import Path
 
 from fastseg import io
 from fastseg.batch import summary
+from fastseg.batch.fingerprint import Fingerprint, fingerprint
 from fastseg.batch.ledger import Entry, Ledger
 from fastseg.batch.summary import Row
 from fastseg.core.errors import FastsegError
 from fastseg.io.suffixes import VOLUME_FORMATS, format_of
 
 
-def listing(ledger: Ledger, entry: Entry) -> Row | None:
-    """The result's row, if its masks are there."""
+def listing(ledger: Ledger, entry: Entry, seen: Fingerprint) -> Row | None:
+    """The result's row, if its masks are there. It names no input that is another scan now; `seen` may be of that."""
+    now = seen if seen.paths == entry.scan.paths else fingerprint(entry.scan.paths, entry.scan, ledger.folder)
+    if (row := _row(ledger, entry)) and entry.scan.differs(now):
+        return summary.noted(row | {"input": ""}, f"its scan {row['input']} has since been replaced")
+    return row
+
+
+def _row(ledger: Ledger, entry: Entry) -> Row | None:
     if edited := ledger.edited(entry):
         paths = edited if set(edited) - set(entry.masks) else list(filter(ledger.has, entry.masks))
         volumes = _volumes(ledger.folder / paths[0], entry) if len(paths) == 1 else {}

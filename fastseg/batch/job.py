@@ -83,9 +83,9 @@ class Job:
         row = summary.failed_row(case.name, case.scan, reason, self.outline)
         with suppress(OSError):
             if old := self.ledger.entry(case.name):
-                if old.scan.differs(self.fingerprint(case.scan, old)):
+                if old.scan.differs(now := self.fingerprint(case.scan, old)):
                     self.ledger.withdraw(old)
-                elif kept := edits.listing(self.ledger, old):
+                elif kept := edits.listing(self.ledger, old, now):
                     return summary.with_earlier_result(row, kept)
         return row
 

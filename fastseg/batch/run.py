@@ -258,12 +258,11 @@ class _Batch:
         if entry.labels != self.labels:
             self.otherwise_labelled.add(number)
         if entry.scan.differs(now):
-            if not case and (row := edits.listing(ledger, entry)):
-                self.table[number] = summary.noted(row | {"input": ""}, f"its scan {row['input']} has been replaced")
-            return False
-        if now.contents and (now.contents == entry.scan.contents or not entry.scan.stamp):
+            if case:
+                return False
+        elif now.contents and (now.contents == entry.scan.contents or not entry.scan.stamp):
             entry = self._refreshed(entry, replace(entry, scan=now), case)
-        row = edits.listing(ledger, entry)
+        row = edits.listing(ledger, entry, now)
         edited = row is not None and row["status"] == "edited"
         done = case is not None and (not self.job.overwrite if edited else self.job.is_done(case, entry, now))
         if row or done:

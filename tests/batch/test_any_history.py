@@ -17,7 +17,7 @@ from tests.batch.conftest import Inline, edit, made_from, put
 
 MODELS = {1: StandIn(1), 2: StandIn(2), 3: StandIn(3, ("left", "right", "more")), 4: StandIn(4, ("other",))}
 PLACES = ["one/a.nii", "one/b.nii", "two/a.nii", "two/c.nii"]
-SEEDS = range(int(os.environ.get("FASTSEG_HISTORIES", 12)))
+SEEDS = range(int(os.environ.get("FASTSEG_HISTORIES", 14)))
 
 
 class Killed(BaseException):
