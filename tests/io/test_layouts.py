@@ -168,3 +168,26 @@ def test_a_loose_series_hides_no_patient(tmp_path):
     series(tmp_path / "p1", scan(seed=2), PatientID="p1")
     put(tmp_path, {"p2/ct.nii": scan(), "organs/liver.nii": RING})
     assert {name for name, _ in io.find_images(tmp_path)} == {tmp_path.name, "p1", "p2"}
+
+
+def test_a_label_map_with_one_value_is_not_taken_for_a_named_mask(tmp_path):
+    maps = {"a": np.uint8(APART + 2 * BLOCK), "b": APART, "c": np.uint8(2 * BLOCK)}
+    put(tmp_path, {f"{case}/ct.nii": scan() for case in maps} | {f"{case}/organs.nii": maps[case] for case in maps})
+    assert [list(case.labels) for case in io.read_dataset(tmp_path)] == [
+        ["label_1", "label_2"],
+        ["label_1"],
+        ["label_2"],
+    ]
+
+
+def test_a_mask_is_not_taken_for_another_structure_of_dataset_json(tmp_path):
+    put(tmp_path, {"a/ct.nii": scan(), "a/segmentations/colon_trans.nii": RING}, {"labels": {"liver": 1}})
+    with pytest.raises(InputError, match="hold colon_trans, which"):
+        io.read_dataset(tmp_path)
+
+
+def test_one_patient_s_folder_is_a_reference_even_with_several_scans(tmp_path):
+    put(lay_out(tmp_path, *LAYOUTS["any subfolder"]), {"p1/mr.nii": scan()})
+    (mask,) = io.write_labels(masks(GRID, block=BLOCK, ring=APART), tmp_path / "out/ct.nii.gz")
+    assert [row["dice"] for row in fastseg.evaluate(mask, tmp_path / "p1").rows] == [1, 1]
+    assert [row["dice"] for row in fastseg.evaluate(mask.parent, tmp_path / "p2").rows] == [1, 1]

@@ -198,6 +198,13 @@ def dataset_from_pairs(
 
 def _checked(entries: Sequence[Entry], description: Description, labels: Sequence[str], channel: int | None) -> Dataset:
     surveys = survey_all(entries, description, channel)
+    # If files of one name are label maps in some cases, they are in all, even where they hold only the value 1.
+    maps = {entry.structure for entry, survey in zip(entries, surveys, strict=True) if len(survey.structures) > 1} - {
+        ""
+    }
+    if any(entry.structure in maps and survey.counted for entry, survey in zip(entries, surveys, strict=True)):
+        unnamed = [replace(entry, structure="") if entry.structure in maps else entry for entry in entries]
+        return _checked(unnamed, description, labels, channel)
     parts = described_structures(description) or _found(surveys)
     channels = Counter(survey.channels for survey in surveys if survey.channels).most_common(1)
     known = frozenset().union(*parts.values())

@@ -14,7 +14,9 @@ from fastseg.core.volume import Grid, Volume
 from fastseg.io.datasets.channels import read_channels
 from fastseg.io.images import as_volume, read_image
 from fastseg.io.labels import as_segmentation
-from fastseg.io.names import is_unnamed, listed
+from fastseg.io.names import listed
+
+_BINARY = [(Structure(f"label_{value}", value),) for value in (1, 255)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Entry:
     start: Path | None = None
     series: str | None = None
     problem: str | None = None
-    structure: str = ""  # what the name of a lone label file calls its structure, if it proves to hold only one
+    structure: str = ""  # what the name of a lone label file calls its structure, if it proves to be a binary mask
     held_out: bool = False  # dataset.json lists the case for validation or testing
 
     def read_image(self, channel: int | None = None) -> Volume:
@@ -53,8 +55,8 @@ class Entry:
         return self.named(as_segmentation(self.labels, grid))
 
     def named(self, labels: Segmentation) -> Segmentation:
-        """Give a lone mask the name that its file has."""
-        if not (self.structure and len(labels) == 1 and is_unnamed(labels.structures[0])):
+        """Give a lone binary mask the name that its file has."""
+        if not (self.structure and labels.structures in _BINARY):
             return labels
         return replace(labels.renamed({labels.structures[0]: Structure(self.structure, 1)}), counted=True)
 

@@ -44,25 +44,30 @@ def labelled_splits(folder: Path, description: Description, *, predicted: bool =
     Cases need no images. If the labels are `predicted`, a case's folder cannot be an unlabelled scan.
     """
     splits = {split["labels"].name: split for split in _splits(folder).values() if "labels" in split}
+    beside = _splits(folder.absolute().parent) if SPLIT_FOLDER.fullmatch(folder.absolute().name) else {}
     if splits:
         found = {name: _split_entries(split, description) for name, split in splits.items()}
-    elif own := [
-        split for split in _splits(folder.absolute().parent).values() if split.get("labels") == folder.absolute()
-    ]:
+    elif own := [split for split in beside.values() if split.get("labels") == folder.absolute()]:
         found = {"": _split_entries(own[0], description)}
     elif not predicted and any(pair.labels.exists() for pair in read_description(folder).pairs):
         found = {"": _split_entries({}, description)}
     else:
         loose = [(name, path) for name, path in find_labels(folder, points=False) if not path.is_dir()]
+        loose = [(name, path) for name, path in loose if not names_a_scan(name) or holds_labels(path, unreadable=True)]
         patients = [entry for path in subfolders_of(folder) for entry in _patient(path, predicted=predicted)]
         found = {"": (_loose_pairs(folder) or _paired([], loose, {})) + patients}
-    return {name: _finished(entries, description) for name, entries in found.items()}
+    return {
+        name: [replace(entry, problem=None) if entry.labels else entry for entry in _finished(entries, description)]
+        for name, entries in found.items()
+    }
 
 
 def one_case(folder: Path, description: Description) -> Entry:
     """The labels of a folder that is known to be one case's."""
     entries = _finished(_patient(folder, predicted=True), description)
-    return entries[0] if len(entries) == 1 else Entry(case_name(folder), labels=folder)
+    if len(entries) != 1:
+        return Entry(case_name(folder), labels=folder)
+    return replace(entries[0], problem=None) if entries[0].labels else entries[0]
 
 
 def _splits(folder: Path) -> dict[str, dict[str, Path]]:
@@ -124,16 +129,14 @@ def _entry(name: str, scans: Sequence[tuple[int | None, Path]], labels: Sequence
     if len(labels) > 1 and ("" in masks or len(masks) < len(labels) or not all(map(_may_be_mask, labels))):
         return Entry(name, problem=f"several files could be its labels: {listed(map(_short, labels))}; keep one")
     channels = {number: path.absolute() for number, path in scans if number is not None}
+    entry = Entry(name, labels=labels[0].absolute() if len(labels) == 1 else masks or None)
     if len(scans) > max(len(channels), 1):
-        return Entry(name, problem=f"several files could be its image: {listed(_short(path) for _, path in scans)}")
-    image = channels or (scans[0][1].absolute() if scans else None)
-    if len(labels) != 1:
-        return Entry(name, image, masks or None)
-    if len(scans) == 1 and (folder := scans[0][1]).is_dir() and folders.is_dicom_file(labels[0]):
+        return replace(entry, problem=f"several files could be its image: {listed(_short(path) for _, path in scans)}")
+    if len(scans) == len(labels) == 1 and (folder := scans[0][1]).is_dir() and folders.is_dicom_file(labels[0]):
         from fastseg.io.dicom.labels import series_of
 
-        return Entry(name, folder.absolute(), labels[0].absolute(), series=series_of(labels[0], folder))
-    return Entry(name, image, labels[0].absolute())
+        entry = replace(entry, series=series_of(labels[0], folder))
+    return replace(entry, image=channels or (scans[0][1].absolute() if scans else None))
 
 
 def _may_be_mask(path: Path) -> bool:
@@ -195,13 +198,12 @@ def _nearest(masks: list[Path], folder: Path) -> list[Path]:
 def _finished(entries: list[Entry], description: Description) -> list[Entry]:
     """In order, and with lone masks named after their files."""
     known = {name for entry in entries if isinstance(entry.labels, Mapping) for name in entry.labels}
-    files = {
-        one.name: case_name(one.labels) for one in entries if isinstance(one.labels, Path) and _may_be_mask(one.labels)
-    }
+    files = {one.name: one.labels for one in entries if isinstance(one.labels, Path) and _may_be_mask(one.labels)}
+    names = lone_structures({case: case_name(file) for case, file in files.items()}, known)
     described = {match_key(structure.name) for structure in description.regions}
-    names = {
-        case: name
-        for case, name in lone_structures(files, known).items()
-        if not described or match_key(name) in described
-    }
+    for entry in entries:
+        # Beside its image, a file may have any name and still be the label map that dataset.json describes.
+        beside = entry.image and entry.name in names and files[entry.name].parent.name == entry.name and not known
+        if beside and described and match_key(names[entry.name]) not in described:
+            del names[entry.name]
     return [replace(one, structure=names.get(one.name, "")) for one in sorted(entries, key=lambda one: one.name)]

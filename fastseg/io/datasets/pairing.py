@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable
 
 from fastseg.io.datasets.channels import CHANNEL_SUFFIX
 
-_LABEL_WORDS = "label(?:map)?s?|masks?|seg|segs|segmentations?|gt|truth|structures|pred|predictions?|trans"
+_MASK_WORDS = "label(?:map)?s?|masks?|segs?|segmentations?|gt|truth|structures|pred|predictions?"
+_LABEL_WORDS = f"{_MASK_WORDS}|outputs?|results?|trans"  # MONAI's names end in trans, but so may an organ's
 _IMAGE_WORDS = "img|images?|imaging|vol|volumes?|scans?"
 _MODALITY_WORDS = "ct|cta|cbct|mr|mri"
 _SEPARATORS = "_-. "
@@ -19,6 +20,7 @@ def _words(*lists: str) -> re.Pattern[str]:
 
 
 _LABEL_WORD, _IMAGE_WORD = _words(_LABEL_WORDS), _words(_IMAGE_WORDS)
+_OUTER_MASK_WORD = re.compile(rf"^(?:{_MASK_WORDS})(?![a-z])|(?<![a-z])(?:{_MASK_WORDS})$", re.IGNORECASE)
 _SCAN_WORD = _words(_IMAGE_WORDS, _MODALITY_WORDS)
 
 
@@ -78,11 +80,14 @@ def split_channels(images: Collection[str], labels: Collection[str]) -> dict[str
 
 def mask_name(file: str, case: str) -> str:
     """The structure in a name such as `mask_Jaw` or `CASE_jaw_seg`; empty if only the case and the role are named."""
-    own = re.sub(rf"(?<![^\W_]){re.escape(case)}(?![^\W_])", "", file, count=1)
-    name = _LABEL_WORD.sub("", own).strip(_SEPARATORS)
+    starts = (at for at in range(len(file)) if file.startswith(case, at))
+    apart = (at for at in starts if not (file[at - 1 : at].isalnum() or file[at + len(case) :][:1].isalnum()))
+    at = next(apart, len(file))
+    own = (file[:at] + file[at + len(case) :]).strip(_SEPARATORS)
+    name = _OUTER_MASK_WORD.sub("", own).strip(_SEPARATORS)
     if not _SCAN_WORD.sub("", name).strip(_SEPARATORS):
         return ""
-    return name if re.search(r"[^\W\d_]", name) else own.strip(_SEPARATORS)
+    return name if re.search(r"[^\W\d_]", name) else own
 
 
 def names_a_scan(file: str) -> bool:
