@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastseg.analysis.evaluation.sources import Source
+from fastseg.analysis.evaluation.sides import Side
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation
 from fastseg.core.volume import Grid, corners
 from fastseg.geometry.regrid import on_grid, share_inside
 
 
-def read_beside(source: Source, other: Source | Grid, *, one_frame: bool = False) -> list[Segmentation]:
+def read_beside(source: Side, other: Side | Grid, *, one_frame: bool = False) -> list[Segmentation]:
     """Labels on their own grid. An RTSTRUCT or a bare array has none, and takes that of the `other` labels."""
     try:
         return source.read(None, one_frame=one_frame)

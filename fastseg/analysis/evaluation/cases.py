@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fastseg import io
-from fastseg.analysis.evaluation.sources import Scored, Source
+from fastseg.analysis.evaluation.sides import Scored, Side
 from fastseg.analysis.measurement.inputs import holds_cases, is_path
 from fastseg.core.errors import InputError
 from fastseg.core.types import ImageLike
@@ -26,8 +26,8 @@ class Pair:
     """One case to score. A missing prediction is a source with a problem."""
 
     name: str
-    predicted: Source
-    reference: Source
+    predicted: Side
+    reference: Side
     scan: Entry | None
 
 
@@ -115,8 +115,8 @@ def _pair_folders(
     pairs = [
         Pair(
             entry.name,
-            Source(partners.get(entry.name) or Entry(entry.name, problem="the prediction is missing"), described[0]),
-            Source(entry, described[1]),
+            Side(partners.get(entry.name) or Entry(entry.name, problem="the prediction is missing"), described[0]),
+            Side(entry, described[1]),
             scans.get(entry.name) or _own_scan(entry, pictures),
         )
         for entry in want
@@ -148,15 +148,15 @@ def _pair_one(
     return Pair(name, predicted, reference, scan)
 
 
-def _source(name: str, source: Scored, own: Description, described: Description) -> Source:
+def _source(name: str, source: Scored, own: Description, described: Description) -> Side:
     """A folder holds the case among others, or else the case's masks."""
     if isinstance(source, Result):
-        return Source(Entry(name), described, tuple(frame.masks for frame in source.frames))
+        return Side(Entry(name), described, tuple(frame.masks for frame in source.frames))
     if not ((folder := _path(source)) and folder.is_dir()):
-        return Source(Entry(name, labels=source), described)
+        return Side(Entry(name, labels=source), described)
     splits = labelled_splits(folder, own, predicted=True) if holds_cases(folder) else {}
     among = _by_case([entry for split in splits.values() for entry in split], [name])
-    return Source(among.get(name) or one_case(folder, own), described)
+    return Side(among.get(name) or one_case(folder, own), described)
 
 
 def _own_scan(entry: Entry, pictures: bool) -> Entry | None:

@@ -14,7 +14,7 @@ from fastseg.analysis.evaluation.cases import Pair, paired_cases
 from fastseg.analysis.evaluation.metrics import TOLERANCE_MM, check_tolerance
 from fastseg.analysis.evaluation.scores import Scores, report_assets
 from fastseg.analysis.evaluation.scoring import Row, failed_rows, matched, score_case
-from fastseg.analysis.evaluation.sources import Scored
+from fastseg.analysis.evaluation.sides import Scored
 from fastseg.analysis.measurement.inputs import is_path
 from fastseg.analysis.measurement.matching import find_structure
 from fastseg.core.arguments import as_path, check_mapping

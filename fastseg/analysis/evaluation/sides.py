@@ -6,16 +6,18 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from fastseg import io
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation
-from fastseg.core.types import LabelsLike
+from fastseg.core.types import LabelsLike, is_image
 from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.regrid import union
 from fastseg.io.datasets.dataset_json import Description
 from fastseg.io.datasets.entries import Entry
 from fastseg.io.datasets.structures import described_structures, ignored_keys, regrouped
-from fastseg.io.labels import is_label_map, read_label_frames
+from fastseg.io.labels import as_label_frames, is_label_map
 from fastseg.io.names import is_unnamed, match_key
 from fastseg.result import Result
 
@@ -24,7 +26,7 @@ Scored = Result | LabelsLike
 
 
 @dataclass(frozen=True)
-class Source:
+class Side:
     """A case's predicted or reference labels: where they are, or the `frames` themselves, and what describes them."""
 
     entry: Entry
@@ -41,16 +43,15 @@ class Source:
     def read(self, grid: Grid | None, *, one_frame: bool = False) -> list[Segmentation]:
         """The labels of each time frame. With `one_frame`, a 4D file must have a volume for each structure."""
         labels = self.entry.labels
-        if self.entry.problem or (labels is None and not self.frames):
+        if self.frames:
+            frames = [io.as_segmentation(frame, grid) for frame in self.frames]
+        elif self.entry.problem or labels is None:
             raise InputError(self.entry.problem or "it holds no labels")
-        if isinstance(labels, str | os.PathLike):
-            frames = list(read_label_frames(labels, grid))
-            if one_frame and len(frames) > 1:
-                frames = [self._as_overlapping(io.read_image(labels), grid)]
-        elif isinstance(labels, Volume) and labels.fourth_axis == "frames":
-            frames = [io.as_segmentation(frame, grid) for frame in labels.channels]
         else:
-            frames = [io.as_segmentation(frame, grid) for frame in self.frames or [labels] if frame is not None]
+            frames = list(as_label_frames(labels, grid))
+            if one_frame and len(frames) > 1 and is_image(labels):
+                affine = grid.affine if grid and isinstance(labels, np.ndarray) else None
+                frames = [self._as_overlapping(io.as_volume(labels, affine), grid)]
         return [self._described(self.entry.named(frame)) for frame in frames]
 
     def _as_overlapping(self, volume: Volume, grid: Grid | None) -> Segmentation:
