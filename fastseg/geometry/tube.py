@@ -92,6 +92,8 @@ class Tube:
         Whether it is long or cut off at its ends, and its sections are roughly round and hold most of the mask.
     branches : tuple of Branch
         Parents come first.
+    ends : (m, 2, 3) array
+        For each free end, a point of it and its outward normal.
     """
 
     axis: int
@@ -102,6 +104,7 @@ class Tube:
     in_slice: Diameters
     is_tubular: bool
     branches: tuple[Branch, ...]
+    ends: np.ndarray
 
     def route(self, branch: int) -> list[Branch]:
         """The branches from the root to the one of this index."""
@@ -205,7 +208,15 @@ def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tub
         _joined([one.in_slice for one in route], [one.in_slice for one in branches], points),
         _may_be_tube(solid, limbs) and _is_round(solid, lines, across),
         tuple(branches),
+        np.array([_end(solid, line, at) for line in lines for at in ((0, -1) if line.limb.parent < 0 else (-1,))]),
     )
+
+
+def _end(solid: Solid, line: Line, at: int) -> tuple[np.ndarray, np.ndarray]:
+    """A point on the first or last end of a line, and the outward normal there."""
+    cuts = [cut for cut in line.limb.cuts if np.linalg.norm(cut[0] - line.limb.points[at]) < 1e-6]
+    point, normal = cuts[0] if cuts else (line.points[at], line.tangents[at] * (1 if at else -1))
+    return point + solid.reach(point[None], normal[None, None])[0, 0] * normal, normal
 
 
 def _leaves_at(line: Line, child: Line) -> int:

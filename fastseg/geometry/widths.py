@@ -16,6 +16,7 @@ from fastseg.geometry.sections import Sections, Solid, circle
 
 RAYS = 64
 TILT, TILT_RAYS = 0.3, 16  # the tangent of the angle by which a section may be turned
+ROUND_RATIO = 1.2  # of its longest chord to its shortest, up to which a section may be turned
 JUNCTION_RADII = 0.3  # a junction is felt this far before another branch's wall shows
 BODY_SHARE = 0.75  # of the largest disc in a section: what such a disc cannot enter is a lobe
 KINK = 0.7  # radius times curvature, beyond which the line turns a corner and no plane is perpendicular to it
@@ -66,7 +67,11 @@ def _square_normals(solid: Solid, lines: Sequence[Line], index: int) -> np.ndarr
     logs = window @ (2 * np.log(np.add(chords, 1e-9)) * usable).mean(axis=2).T / window.sum(axis=1, keepdims=True)
     slopes = (logs[:, 1:3] - logs[:, 3:]) / (2 * TILT)
     curvatures = np.maximum((logs[:, 1:3] + logs[:, 3:] - 2 * logs[:, :1]) / TILT**2, 0.3)
-    return unit(line.tangents - (np.clip(slopes / curvatures, -TILT, TILT)[:, None] @ planes)[:, 0])
+    # That holds for a round tube. In a lopsided sac, a smaller section is one that misses part of the sac.
+    ovalness = np.where(usable, chords[0], 0).max(axis=1) / np.where(usable, chords[0], np.inf).min(axis=1)
+    trust = np.clip((ROUND_RATIO - window @ ovalness / window.sum(axis=1)) / 0.1, 0, 1)
+    tilts = np.clip(slopes / curvatures, -TILT, TILT) * trust[:, None]
+    return unit(line.tangents - (tilts[:, None] @ planes)[:, 0])
 
 
 def slice_widths(solid: Solid, lines: Sequence[Line], index: int) -> Widths:
@@ -93,10 +98,10 @@ def _widths(
     clear = np.minimum(along, along[-1] - along) >= 1.5 * sections.voxel_mm + 0.1 * line.radii
     trusted = clear[:, None] & (sections.radii > 0) & ~foreign & ~recut & ~leaving
     smooth = _without_staircase(sections, apart, line.radii, trusted)
-    # What exceeds the staircase is shape, and is kept.
+    # What exceeds a voxel on either side is shape, and is kept.
     rough = sections.widths()
     ceiling = np.maximum(rough, rough[(apart + np.where(clear, 0, 1e6)).argmin(axis=1)])
-    widths = np.clip(smooth.widths(), np.maximum(rough - sections.voxel_mm, 0), ceiling)
+    widths = np.clip(smooth.widths(), np.maximum(rough - 2 * sections.voxel_mm, 0), ceiling)
     areas = sections.areas()
     if not junction.any() and not recut.any():
         return Widths(widths, ~junction, areas)

@@ -4,34 +4,35 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from fastseg import io
 from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation
+from fastseg.core.types import LabelsLike, check_labels
 from fastseg.core.volume import Grid
 from fastseg.io.datasets.finding import is_series
 from fastseg.io.source import PathLike
 from fastseg.result import Result
+
+MasksLike = Result | LabelsLike
 
 
 def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
-def load_labels(source: Any, grid: Grid | None = None, names: Mapping[int, str] | None = None) -> Segmentation:
-    """Labels from a Result, or from whatever `io.as_segmentation` takes."""
-    return io.as_segmentation(source.masks if isinstance(source, Result) else source, grid, names)
+def label_frames(source: MasksLike, grid: Grid | None) -> list[Segmentation]:
+    """The labels of each frame of a time series; any other labels are one frame."""
+    if isinstance(source, Result):
+        return [io.as_segmentation(frame.masks, grid) for frame in source.frames]
+    check_labels(source, "masks")
+    return list(io.as_label_frames(source, grid, io.label_names(source) if is_path(source) else {}))
 
 
-def names_beside(source: Any) -> dict[int, str]:
-    """What a nearby `dataset.json` calls the values of a label file."""
-    return io.label_names(source) if is_path(source) else {}
-
-
-def holds_cases(source: Any, images: Any = None) -> bool:
+def holds_cases(source: object, images: object = None) -> bool:
     """Whether this is a folder of cases, and not one case's masks or DICOM files. One scan in `images` means one."""
     if not is_path(source) or not Path(source).is_dir():
         return False
@@ -54,7 +55,7 @@ def only(paths: Sequence[Path]) -> Path:
     return paths[0]
 
 
-def scans_for(cases: Sequence[str], images: Any) -> dict[str, Path]:
+def scans_for(cases: Sequence[str], images: Path | None) -> dict[str, Path]:
     """The scan of each case in a folder of images, if one is given."""
     if images is None:
         return {}

@@ -1,57 +1,51 @@
-"""Measuring every structure of one scan."""
+"""Measuring every structure of one scan or time series."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
 
 from fastseg import io
-from fastseg.analysis.measurement.inputs import load_labels, names_beside
-from fastseg.analysis.measurement.matching import find_structure, is_unnamed, partners
-from fastseg.analysis.measurement.vessel import Vessel, find_vessel, is_thrombus, wall_structure
+from fastseg.analysis.measurement.follow_up import change_rows
+from fastseg.analysis.measurement.inputs import MasksLike, label_frames
+from fastseg.analysis.measurement.sizes import Measurement, Row, Series, mean_intensity, measurement_table
+from fastseg.analysis.measurement.vessel import find_vessel, is_named_as_vessel, is_thrombus, with_vessel
+from fastseg.core.arguments import as_names, check_type, check_whole
 from fastseg.core.errors import InputError
+from fastseg.core.progress import Reporter, showing, tracked_map
 from fastseg.core.segmentation import Segment, Segmentation, Structure
-from fastseg.core.text_table import text_table
-from fastseg.core.threads import budget, parallel_map
+from fastseg.core.threads import budget
+from fastseg.core.types import ImageLike, check_image
 from fastseg.core.volume import Volume
-from fastseg.geometry.tube import Tube, measure_tube
+from fastseg.geometry.tube import Tube, find_tube, measure_tube
+from fastseg.io.names import listed
 from fastseg.result import Result
-
-Row = dict[str, Any]
-CHANGING = ("volume_ml", "mean_intensity", "diameter_mm", "slice_diameter_mm", "length_mm")
-
-
-@dataclass(frozen=True, eq=False)
-class Measurement:
-    structure: Structure
-    volume_ml: float
-    mean_intensity: float | None  # None without an image
-    tube: Tube | None  # None for an empty or scattered mask, and for a ring round a lumen
-
-    def row(self) -> Row:
-        row: Row = {
-            "structure": self.structure.name,
-            "volume_ml": self.volume_ml,
-            "mean_intensity": self.mean_intensity,
-        }
-        if self.tube:
-            row |= {"tubular": self.tube.is_tubular, "length_mm": self.tube.length_mm}
-            for name, widths in (("diameter", self.tube.perpendicular), ("slice_diameter", self.tube.in_slice)):
-                row |= {f"{name}_mm": widths.largest_mm, f"{name}_along_mm": widths.along_mm}
-                row |= {f"{name}_slice": widths.slice_index, **_position(widths.position, f"{name}_")}
-        return row
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurements(Mapping[str, Measurement]):
-    """A mapping from structure name to its measurement. `notes` tell what was assumed."""
+    """A mapping from structure name to its `Measurement`.
+
+    Attributes
+    ----------
+    masks : Segmentation
+        What was measured, with a vessel's whole wall, grown lumen and thrombus; of a time series, the first frame.
+        `fastseg.io.write_labels` saves it.
+    image : Volume or None
+    notes : tuple of str
+        What was assumed.
+    wall : Structure or None
+        Of a vessel: the structure that holds everything inside its outer wall.
+    added : frozenset of Structure
+        Those of `masks` that were worked out, and not labelled.
+    """
 
     measurements: tuple[Measurement, ...]
+    masks: Segmentation
+    image: Volume | None
     notes: tuple[str, ...] = ()
-    wall: Structure | None = None  # of a vessel: the structure that holds everything inside its outer wall
+    wall: Structure | None = None
+    added: frozenset[Structure] = frozenset()
 
     def __getitem__(self, name: str) -> Measurement:
         return {one.structure.name: one for one in self.measurements}[name]
@@ -63,117 +57,159 @@ class Measurements(Mapping[str, Measurement]):
         return len(self.measurements)
 
     def rows(self) -> list[Row]:
-        """One row a structure."""
-        return [one.row() for one in self.measurements]
+        """A row for each structure. Rows for its branches or frames follow it, and have a `branch` or a `frame`."""
+        return [row for one in self.measurements for row in one.rows()]
 
     def profile_rows(self) -> list[Row]:
-        """One row for each point of each centre line, with both diameters there."""
-        return [
-            {"structure": name, "along_mm": float(along), **_position(point)}
-            | {"diameter_mm": float(across), "slice_diameter_mm": float(in_slice)}
-            for name, tube in ((name, one.tube) for name, one in self.items())
-            if tube
-            for along, point, across, in_slice in zip(
-                tube.along_mm, tube.centre_line, tube.perpendicular.profile_mm, tube.in_slice.profile_mm, strict=True
-            )
-        ]
+        """A row for each point of each centre line, with both diameters there."""
+        return [row for one in self.measurements for row in one.profile_rows()]
 
     def change_to(self, later: Measurements) -> list[Row]:
-        """For each structure that both scans have: the later value less this one, and the volume's change in %."""
-        own, others = ([one.structure for one in scan.measurements] for scan in (self, later))
-        # One file may hold the wall whole and the other as a ring, under the same name or value.
-        wall, later_wall = self._wall_against(later), later._wall_against(self)
-        pairs = {wall: later_wall} if wall and later_wall else {}
-        pairs |= partners(
-            [one for one in own if one not in pairs], [one for one in others if one not in pairs.values()]
-        )
-        if not pairs:
-            raise InputError(f"the two scans share no structure: {', '.join(self)} against {', '.join(later)}")
-        rows = []
-        for first, second in pairs.items():
-            before, after = self[first.name].row(), later[second.name].row()
-            change = {
-                key: after[key] - before[key] for key in CHANGING if None not in (before.get(key), after.get(key))
-            }
-            percent = 100 * change["volume_ml"] / before["volume_ml"] if before["volume_ml"] else None
-            rows.append({"structure": first.name, **change, "volume_change_percent": percent})
-        return rows
+        """The change from this scan to a later one.
 
-    def _wall_against(self, other: Measurements) -> Structure | None:
-        """Beside a vessel, a lone structure is its wall, unless it is named for another part."""
-        lone = self.measurements[0].structure
-        is_wall = other.wall and len(self) == 1 and (is_unnamed(lone) or lone.name not in other)
-        return self.wall or (lone if is_wall else None)
+        Parameters
+        ----------
+        later : Measurements
+            The two scans need not share their grid or their coordinates.
+
+        Returns
+        -------
+        list of dict
+            For each structure that both have, the later figures less these. Tubes, and what their walls hold, are
+            aligned first, and compared over the stretch that both scans cover.
+
+        Raises
+        ------
+        InputError
+            If the scans share no structure.
+        """
+        check_type(later, Measurements, "later", "what measure returns")
+        with budget():
+            return change_rows(self, later)
 
     def __repr__(self) -> str:
         return measurement_table(self.rows())
 
 
-def measurement_table(rows: Sequence[Row]) -> str:
-    """The main columns, as text."""
-    shown = ("case", "scan", "structure", "volume_ml", "volume_change_percent", *CHANGING[1:], "diameter_slice")
-    return text_table([{key: row.get(key) for key in shown} for row in rows])
-
-
 def measure(
-    masks: Any,
-    image: Any = None,
+    masks: MasksLike,
+    image: ImageLike | None = None,
     *,
-    wall: Sequence[str] | str | None = None,
-    lumen: str | None = None,
+    wall: Sequence[str | int] | str | int | None = None,
+    lumen: str | int | None = None,
     axis: int | None = None,
     threads: int | None = None,
+    progress: Reporter = False,
 ) -> Measurements:
-    """Measure a Result, or labels in any form that training takes. An `image` adds intensities; a Result has its own.
+    """Measure volumes, mean intensities, the diameters of tubes, and ejection fractions.
 
-    `wall` and `lumen` give a vessel's structures, by name or value, where the labels do not show them. `axis` is the
-    array axis across the slices for in-slice diameters.
+    Parameters
+    ----------
+    masks : Result, Segmentation, path, label image, or mapping from names to masks
+        A 4D mask is a time series.
+    image : Volume, path, nibabel or SimpleITK image, optional
+        It adds intensities and, if it is CT, a vessel's lumen and thrombus. A Result has its own.
+    wall, lumen : names or label values, optional
+        A vessel's structures, where the labels do not show them. The wall may be several.
+    axis : {0, 1, 2}, optional
+        The array axis across the slices, for in-slice diameters.
+    threads : int, optional
+        The most threads to use; by default, the usable cores.
+    progress : bool or function
+        True for a bar, or a function that is given each `Progress` and may raise `Cancelled`.
+
+    Returns
+    -------
+    Measurements
+        In millimetres and millilitres.
+
+    Raises
+    ------
+    InputError
+        If the masks are empty or do not fit the image, or `wall` or `lumen` names none of them.
     """
-    with budget(threads):
+    walls, lumens = as_names(wall, "wall"), as_names(lumen, "lumen")
+    check_whole(axis, "axis", 0)
+    check_whole(threads, "threads")
+    if image is not None:
+        check_image(image, "image")
+    if axis not in (None, 0, 1, 2):
+        raise InputError(f"axis must be 0, 1 or 2, not {axis}")
+    if len(lumens) > 1:
+        raise InputError(f"lumen must be one structure, not {listed(lumens)}")
+    with budget(threads), showing(progress):
         image = masks.image if image is None and isinstance(masks, Result) else image
         scan = None if image is None else io.as_volume(image)
-        labels = load_labels(masks, scan.grid if scan else None, names_beside(masks))
+        labels, *later = label_frames(masks, scan.grid if scan else None)
         if not labels.segments:
             raise InputError("the mask is empty")
-        vessel = find_vessel(labels, scan, wall, lumen)
-        segments, whole = _with_vessel(labels, vessel) if vessel else (list(labels.segments), None)
-        # The rings round a lumen have no centre line of their own.
-        rings = [*vessel.parts, *(one for one in segments if is_thrombus(one))] if vessel and vessel.lumen else []
+        if later:
+            failed = [frame.status == "failed" for frame in masks.frames] if isinstance(masks, Result) else []
+            measured = _measure_series([labels, *later], scan, failed)
+        else:
+            outlined = set(masks.contours) if isinstance(masks, Result) else set()
+            measured = _measure_scan(labels, scan, walls, next(iter(lumens), None), axis, outlined)
+    origin = masks.masks.origin if isinstance(masks, Result) else labels.origin
+    if origin and origin.status in ("check", "failed"):
+        return replace(measured, notes=(f"the masks' status is {origin.status}: look at them", *measured.notes))
+    return measured
 
-        def measure_one(segment: Segment) -> Measurement:
-            tube = measure_tube(segment, labels.grid, axis) if segment.voxels and segment not in rings else None
-            tube = tube if tube and tube.perpendicular.largest_mm else None  # no line runs through scattered pieces
-            return Measurement(segment.structure, segment.voxels * labels.grid.voxel_ml, _mean(scan, segment), tube)
 
-        measurements = tuple(parallel_map(measure_one, segments))
-    notes = [*labels.notes, vessel.note if vessel else ""]
-    if vessel and not vessel.lumen:
-        notes.append("there is no thrombus volume: it needs a labelled lumen, or the CT with contrast")
+def _measure_scan(
+    labels: Segmentation, scan: Volume | None, walls: list[str], lumen: str | None, axis: int | None, tubes: set[str]
+) -> Measurements:
+    """`tubes` names structures that get diameters whatever their shape."""
+    vessel = find_vessel(labels, scan, walls, lumen, axis)
+    masks, wall = with_vessel(labels, vessel, scan) if vessel else (labels, None)
+    added = frozenset(segment.structure for segment in masks.segments if segment.name not in labels)
+    rings: set[str] = set()  # what lies round a lumen has no centre line of its own
+    if vessel and wall:
+        tubes = {*tubes, wall.name}
+        if vessel.lumen:
+            tubes.add(vessel.lumen.name)
+            rings = {*(part.name for part in vessel.parts), *(one.name for one in added)} - {
+                wall.name,
+                vessel.lumen.name,
+            }
+
+    def tube_of(segment: Segment) -> Tube | None:
+        if not segment.inside.size or segment.name in rings or is_thrombus(segment):
+            return None
+        if vessel and vessel.tube and segment.structure == wall:
+            return vessel.tube
+        known = segment.name in tubes or is_named_as_vessel(segment)
+        tube = (measure_tube if known else find_tube)(segment, masks.grid, axis)
+        return tube if tube and tube.perpendicular.largest_mm else None  # no line runs through scattered specks
+
+    def measure_one(segment: Segment) -> Measurement:
+        volume = segment.voxels * masks.grid.voxel_ml
+        return Measurement(segment.structure, volume, mean_intensity(scan, segment), tube_of(segment))
+
+    measurements, notes = tuple(tracked_map(measure_one, masks.segments, "measuring")), list(masks.notes)
+    if scan and scan.others:
+        notes.append(f"intensities are those of the first of the image's {len(scan.channels)} volumes")
     if odd := [one.structure.name for one in measurements if one.tube and not one.tube.is_tubular]:
-        notes.append(f"not a simple tube, so its diameters say little: {io.names.listed(odd)}")
-    return Measurements(measurements, tuple(filter(None, notes)), whole)
+        notes.append(f"not a simple tube, so its diameters say little: {listed(odd)}")
+    return Measurements(measurements, masks, scan, tuple(notes), wall, added)
 
 
-def _with_vessel(labels: Segmentation, vessel: Vessel) -> tuple[list[Segment], Structure]:
-    """The structures with the wall made whole, and the lumen and thrombus added if lacking; and which is the wall."""
-    spare = max(segment.structure.value for segment in labels.segments) + 1
-    wall = replace(vessel.wall, structure=wall_structure(vessel, spare))
-    segments = {segment.structure: segment for segment in [*labels.segments, wall]}
-    if vessel.lumen:
-        if vessel.lumen not in labels.segments:
-            grown = Structure("lumen", spare + 1)
-            segments[grown] = replace(vessel.lumen, structure=grown)
-        if not find_structure(segments, "thrombus"):
-            thrombus = Structure("thrombus", spare + 2)
-            segments[thrombus] = Segment(thrombus, wall.box, wall.inside & ~vessel.lumen.within(wall.box))
-    return list(segments.values()), wall.structure
+def _measure_series(frames: Sequence[Segmentation], scan: Volume | None, failed: Sequence[bool]) -> Measurements:
+    images = scan.channels if scan else [None] * len(frames)
+    if len(images) != len(frames):
+        raise InputError(f"the masks have {len(frames)} frames, but the image has {len(images)}")
 
+    def measure_one(name: str) -> Measurement:
+        segments = [frame.segment(name) for frame in frames]
+        volumes = tuple(segment.voxels * frames[0].grid.voxel_ml for segment in segments)
+        counted = tuple(index for index, volume in enumerate(volumes) if volume and not (failed and failed[index]))
+        series = Series(volumes, tuple(map(mean_intensity, images, segments)), counted)
+        mean = series.mean_intensities[series.largest_frame]
+        return Measurement(segments[0].structure, series.largest_ml, mean, series=series)
 
-def _mean(image: Volume | None, segment: Segment) -> float | None:
-    values = image.array[segment.box][segment.inside] if image else np.empty(0)
-    values = values[np.isfinite(values)]
-    return float(values.mean(dtype=np.float64)) if values.size else None
-
-
-def _position(point: np.ndarray, prefix: str = "") -> Row:
-    return {f"{prefix}{letter}_mm": float(value) for letter, value in zip("ras", point, strict=True)}
+    measurements, notes = tuple(tracked_map(measure_one, frames[0], "measuring")), list(frames[0].notes)
+    lacking = {index for one in measurements if one.series for index in set(range(len(frames))) - {*one.series.counted}}
+    if lacking:
+        notes.append(
+            f"frames in which a structure is missing or its fit failed do not count: {listed(sorted(lacking))}"
+        )
+    return Measurements(measurements, frames[0], scan, tuple(notes))
