@@ -49,6 +49,7 @@ class Editor:
             layer.bind_key("Control-Z", lambda _: self.change(session.undo))
             layer.bind_key("Control-Shift-Z", lambda _: self.change(session.redo))
         self.layers.show_plane(0)
+        self._list_structures()
         self.use_tool()
 
     @property
@@ -163,4 +164,4 @@ class Editor:
             for structure in (None, *listed):
                 choice.addItem(structure.name if structure else NEAREST, structure)
             choice.setCurrentIndex(listed.index(chosen) + 1 if chosen in listed else 0)
-        self.layers.colour(structure.value for structure in listed)
+        self.layers.make_room(structure.value for structure in listed)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.layers import Image, Labels, Points
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap
 
-from fastseg.core.palette import hex_colour
+from fastseg.core.palette import colour
 from fastseg.core.segmentation import Segmentation
 from fastseg.core.volume import Box, Volume
 from fastseg.napari.display import image_layer, placement, turned
-from fastseg.napari.painting import Stroke, extent, label_map
+from fastseg.napari.painting import Stroke, extent, label_map, start_of
 from fastseg.napari.session import BOUNDARY, INSIDE, OUTSIDE, START, Click
 from fastseg.views.preview import PLANES
 from fastseg.views.windows import Window, value_range
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MARKERS = {START: ("diamond", "cyan"), BOUNDARY: ("disc", "yellow"), INSIDE: ("cross", "lime"), OUTSIDE: ("x", "red")}
 MARKER_PIXELS = 14
+MOST_COLOURS = 2**16 - 1  # that napari can draw
 SIDES = ("superior", "inferior"), ("anterior", "posterior"), ("patient's right", "patient's left")  # each axis's ends
 
 
@@ -42,13 +43,15 @@ class Layers:
         black, white = self.image.contrast_limits
         self.image.contrast_limits_range = min(darkest, black), max(brightest, white)
         place = placement(self._shown)
-        self.labels = Labels(turned(self._canvas, self._grid).array, name="masks", opacity=0.35, **place)
+        self.labels = Labels(
+            turned(self._canvas, self._grid).array, name="masks", opacity=0.35, colormap=_colormap(255), **place
+        )
         self.labels.brush_size = 4
         # Markers as large as the scan always meet the limit, and so keep their size at any zoom.
         size = {"size": max(image.shape), "canvas_size_limits": (0, MARKER_PIXELS), "border_width": 0}
         self.clicks = Points(ndim=3, name="clicks", **size, **place)
         self.clicks.editable = False
-        self._values: set[int] = set()
+        self._marked: Sequence[Click] = ()
         self.attach()
         viewer.dims.axis_labels = [plane for plane, *_ in PLANES]
         self.go_to(self._shown.to_patient(np.array(self._shown.shape) // 2))
@@ -78,38 +81,33 @@ class Layers:
         """Redraw only the voxels that change, which also spares a stroke that is under way."""
         if masks is self._masks and not self._stroked:
             return
-        self.colour(segment.structure.value for segment in masks.segments)
+        self.make_room(segment.structure.value for segment in masks.segments)
         touched = extent([*(one.box for one in (*self._masks.segments, *masks.segments)), *self._stroked])
-        if change := Stroke.between(self._drawn, label_map(masks), touched):
+        if change := Stroke.between(self._drawn[touched], label_map(masks, touched), start_of(touched)):
             change.apply_to(self._drawn)
             change.apply_to(self._canvas)
             self.labels.refresh(extent=False)
         self._masks, self._stroked = masks, []
 
-    def colour(self, values: Iterable[int]) -> None:
-        """Make ready for these label values."""
-        if not (new := set(values) - self._values):
-            return
-        self._values |= new
-        if max(new) > np.iinfo(self._canvas.dtype).max:
-            self._canvas, self._drawn = (
-                one.astype(np.min_scalar_type(max(new))) for one in (self._canvas, self._drawn)
-            )
+    def make_room(self, values: Iterable[int]) -> None:
+        """Widen the labels' type, if it cannot hold these values."""
+        if (highest := max(values, default=0)) > np.iinfo(self._canvas.dtype).max:
+            self._canvas, self._drawn = (one.astype(np.min_scalar_type(highest)) for one in (self._canvas, self._drawn))
             self.labels.data = turned(self._canvas, self._grid).array
-        colours: dict[int | None, str] = {value: hex_colour(value) for value in self._values}
-        self.labels.colormap = DirectLabelColormap(color_dict=colours | {0: "transparent", None: "white"})
+            self.labels.colormap = _colormap(min(highest, MOST_COLOURS))
 
     def take_stroke(self) -> Stroke | None:
         """What has been painted since the last call."""
-        stroke = Stroke.between(self._drawn, self._canvas, tuple(slice(0, size) for size in self._grid.shape))
+        stroke = Stroke.between(self._drawn, self._canvas)
         if stroke:
             stroke.apply_to(self._drawn)
             self._stroked.append(stroke.box)
         return stroke
 
     def show_clicks(self, clicks: Sequence[Click]) -> None:
-        if not clicks and not len(self.clicks.data):
+        if list(map(id, clicks)) == list(map(id, self._marked)):
             return
+        self._marked = clicks
         self.clicks.data = self._shown.to_voxels(np.reshape([click.point for click in clicks], (-1, 3)))
         if clicks:
             self.clicks.symbol, self.clicks.face_color = map(
@@ -153,3 +151,8 @@ class Layers:
         dims.order = (*range(extra), extra + axis, *(extra + other for other in range(3) if other != axis))
         self.viewer.scene.camera.orientation2d = "down", "right"
         self.viewer.reset_view()
+
+
+def _colormap(count: int) -> CyclicLabelColormap:
+    """The palette's colours for the values up to `count`. napari would spend a second compiling for a direct map."""
+    return CyclicLabelColormap(colors=np.array([(0, 0, 0, 0), *((*colour(at), 1) for at in range(1, count + 1))]))

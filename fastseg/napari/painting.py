@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastseg.core.segmentation import Segment, Segmentation, Structure
-from fastseg.core.volume import Box, bounding_box
+from fastseg.core.volume import Box
 from fastseg.geometry.regrid import union
 
 NESTED_SHARE = 0.9  # of a structure's voxels; a lumen lies wholly within its wall, and neighbours share none
+_STROKE = Structure("stroke", 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +24,30 @@ class Stroke:
     values: np.ndarray
 
     @classmethod
-    def between(cls, before: np.ndarray, after: np.ndarray, within: Box) -> Stroke | None:
-        """What turns one label map into another, looking only `within` a box; None if they are the same there."""
-        different = before[within] != after[within]
-        tight = bounding_box(different)
-        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(within, tight, strict=True))
-        return cls(box, different[tight].copy(), after[box].copy()) if different[tight].size else None
+    def between(cls, before: np.ndarray, after: np.ndarray, start: Sequence[int] = (0, 0, 0)) -> Stroke | None:
+        """What turns one label map into another; None if they are equal. Both begin at the voxel `start`."""
+        changed = Segment.from_mask(_STROKE, before != after)
+        if not changed.inside.size:
+            return None
+        return cls(_moved(changed.box, start), changed.inside, after[changed.box].copy())
 
     def apply_to(self, labels: np.ndarray) -> None:
         labels[self.box][self.changed] = self.values[self.changed]
 
 
-def label_map(masks: Segmentation) -> np.ndarray:
-    """`masks.labels`, but not kept with the masks: a long history would hold a whole volume for each step."""
-    return replace(masks).labels.array
+def label_map(masks: Segmentation, box: Box) -> np.ndarray:
+    """`masks.labels` over a box that holds all the masks. The whole grid's would take longer than a correction."""
+    back = [-at for at in start_of(box)]
+    moved = tuple(replace(one, box=_moved(one.box, back)) for one in masks.segments if one.inside.size)
+    return Segmentation(masks.grid.crop(box), moved).labels.array
+
+
+def start_of(box: Box) -> list[int]:
+    return [part.start for part in box]
+
+
+def _moved(box: Box, by: Sequence[int]) -> Box:
+    return tuple(slice(part.start + at, part.stop + at) for part, at in zip(box, by, strict=True))
 
 
 def extent(boxes: Sequence[Box]) -> Box:
@@ -60,8 +71,8 @@ def painted(masks: Segmentation, stroke: Stroke, known: Sequence[Structure] = ()
     for value in values:
         if value and value not in segments:
             segments[value] = union(Structure(names.get(value, f"label_{value}"), value), [])
-    changed = Segment(Structure("stroke", 0), stroke.box, stroke.changed)
-    start = [part.start for part in stroke.box]
+    changed = Segment(_STROKE, stroke.box, stroke.changed)
+    start = start_of(stroke.box)
 
     def after(segment: Segment) -> Segment:
         members = [value for value in values if value and _holds(segment, segments[value])]
@@ -70,7 +81,7 @@ def painted(masks: Segmentation, stroke: Stroke, known: Sequence[Structure] = ()
         kept = Segment(segment.structure, segment.box, segment.inside & ~changed.within(segment.box))
         added = Segment.from_mask(segment.structure, stroke.changed & np.isin(stroke.values, members), start)
         whole = union(segment.structure, [kept, added])
-        return Segment.from_mask(segment.structure, whole.inside, [part.start for part in whole.box])
+        return Segment.from_mask(segment.structure, whole.inside, start_of(whole.box))
 
     return replace(masks, segments=tuple(map(after, segments.values())))
 

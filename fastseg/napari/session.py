@@ -15,7 +15,7 @@ from fastseg.core.segmentation import Segmentation, Structure
 from fastseg.core.volume import Volume
 from fastseg.io.names import match_key
 from fastseg.model import Model
-from fastseg.napari.painting import Stroke, extent, label_map, painted
+from fastseg.napari.painting import Stroke, extent, label_map, painted, start_of
 from fastseg.result import Result
 
 START, BOUNDARY, INSIDE, OUTSIDE = "start", "boundary", "inside", "outside"
@@ -129,7 +129,7 @@ class Session:
         )
         before, after = (_renamed(one.frames[click.frame].masks, partners) for one in (earlier, result))
         touched = extent([segment.box for segment in (*before.segments, *shown.segments)])
-        if by_hand := Stroke.between(label_map(before), label_map(shown), touched):
+        if by_hand := Stroke.between(label_map(before, touched), label_map(shown, touched), start_of(touched)):
             after = painted(after, by_hand, [segment.structure for segment in shown.segments])
         masks = (*state.masks[: click.frame], after, *state.masks[click.frame + 1 :])
         self._push(State(masks, result, (*state.clicks, click), result.status, result.reason, is_edited=True))

@@ -10,6 +10,7 @@ import pytest
 import fastseg
 from benchmarks import screen
 from fastseg import io
+from fastseg.core.palette import colour
 from fastseg.core.volume import Volume
 
 pytestmark = pytest.mark.skipif(not screen.available(), reason="needs napari, and Xvfb on PATH")
@@ -261,6 +262,19 @@ def test_each_frame_of_a_time_series_has_its_own_masks(panel, tmp_path, aam_mode
     saved = [masks.labels.array for masks in io.read_label_frames(tmp_path / "masks.nii")]
     np.testing.assert_array_equal(saved, [first, drawn(panel)])
     assert [frame[12, 12, 5] for frame in saved] == [0, 1]
+
+
+def test_labels_with_large_values_are_painted_and_leave_no_trace_on_the_next_scan(panel, tmp_path):
+    image = Volume(np.arange(8000.0).reshape(20, 20, 20), np.eye(4))
+    opened(panel, tmp_path / "a.nii", image)
+    io.write_image(Volume((image.array < 2000) * np.uint16(300), image.affine), tmp_path / "labels.nii")
+    press(panel, panel.controls.open_labels, tmp_path / "labels.nii")
+    screen.click(panel.controls.tools["paint"])
+    drag(panel, [15, 15, 15])
+    assert panel.editor.masks["label_300"].array[15, 15, 15]
+    np.testing.assert_allclose(panel.editor.layers.labels.get_color(300)[:3], colour(300), atol=1e-3)
+    press(panel, panel.controls.save, "Yes")
+    assert not opened(panel, tmp_path / "b.nii", image).masks
 
 
 def test_a_panel_from_the_menu_lets_go_when_it_is_closed(panel, tmp_path, head_case):

@@ -19,7 +19,7 @@ from tests.analysis.shapes import boxes
 def stroke_on(masks, place, value):
     after = masks.labels.array.copy()
     after[place] = value
-    return Stroke.between(masks.labels.array, after, tuple(slice(0, size) for size in after.shape)), after
+    return Stroke.between(masks.labels.array, after), after
 
 
 def scan_of(masks):

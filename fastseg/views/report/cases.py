@@ -118,7 +118,7 @@ def write_case(
     }
     header: Header = {
         "digest": _digest(masks),
-        "diameters": {name: max(profile["curves"]["perpendicular"]) for name, profile in profiles.items()},
+        "diameters": {name: profile["largest"]["perpendicular"] for name, profile in profiles.items()},
     }
     script = f"{_opening(name)}{json.dumps(header)}\n{json.dumps(content, separators=(',', ':'))})\n"
     path = case_path(folder, name)
@@ -162,7 +162,7 @@ def _structure(view: Preview, name: str, profile: Profile | None) -> dict[str, o
     agreed = Segment.from_mask(result.structure, result.inside & truest.within(result.box), _start(result))
     focus = central_voxel(agreed if agreed.inside.size else result)
     if profile:
-        widest = profile["centres"][int(np.argmax(profile["curves"]["perpendicular"]))]
+        widest = profile["centres"][profile["peak"]]
         focus = widest if result.within(tuple(slice(at, at + 1) for at in widest)).any() else focus
     window = None if view.values is None else structure_window(view.values, truest, view.is_ct)
     return {"name": name, "focus": focus, "window": window, "profile": profile}

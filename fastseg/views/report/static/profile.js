@@ -16,7 +16,7 @@ function showProfile(structure) {
   if (hadFocus) byId("profiles").querySelector(".chart")?.focus({ preventScroll: true });
 }
 
-function profileFigure({ name, profile: { along, centres, curves } }) {
+function profileFigure({ name, profile: { along, centres, curves, largest, peak } }) {
   const { width, height, left, right, top, bottom } = CHART;
   const { colour } = scan.outlines.find((outline) => outline.name === name);
   const [length, widest] = [along.at(-1) || 1, 1.15 * Math.max(0.1, ...Object.values(curves).flat())];
@@ -28,7 +28,6 @@ function profileFigure({ name, profile: { along, centres, curves } }) {
     reference: { ...stroke("#fff", REFERENCE_DASHES), "stroke-width": 1.2 },
   };
   const label = (text, left, top, anchor) => svg("text", { x: left, y: top, "text-anchor": anchor }, text);
-  const peak = indexOfLeast(curves.perpendicular.map((mm) => -mm));
   const marker = svg("path", { class: "marker", stroke: "#fde68a", "stroke-width": 1.5 });
   const reading = html("span", { class: "reading" });
   const chart = svg(
@@ -67,8 +66,8 @@ function profileFigure({ name, profile: { along, centres, curves } }) {
     event.preventDefault();
     mark(index);
   };
-  const keys = Object.entries(curves).map(([kind, widths]) =>
-    html("span", { class: "key" }, swatch(lines[kind]), `${kind} ${Math.max(...widths).toFixed(1)} mm`),
+  const keys = Object.entries(largest).map(([kind, mm]) =>
+    html("span", { class: "key" }, swatch(lines[kind]), `${kind} ${mm.toFixed(1)} mm`),
   );
   return html("figure", {}, html("figcaption", {}, html("strong", {}, name), ...keys, reading), chart);
 }
