@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,15 @@ import fastseg
 from benchmarks import browser
 from benchmarks.harness import Context, seconds
 from fastseg import io
-from fastseg.core.segmentation import Case
+from fastseg.core.segmentation import Case, Segmentation
 from fastseg.core.threads import budget
+from fastseg.core.volume import Grid
 from fastseg.phantoms.aneurysm import aneurysm
 from fastseg.phantoms.head import head
 from fastseg.views import report
 
 CASES = 2000
+SHOWN = "!document.getElementById('pictures').hidden"
 
 
 def run(context: Context) -> dict:
@@ -30,7 +33,10 @@ def run(context: Context) -> dict:
     with tempfile.TemporaryDirectory() as scratch, budget(1):
         page = Path(scratch, "report.html")
         per_case = {name: _one_case(page, *case) for name, case in cases.items()}
-        return {"per_case_one_thread": per_case, "page": _page(page, cases["small aneurysm phantom"][0])}
+        return {
+            "per_case_one_thread": per_case,
+            "page": _page(page, cases.get("full aneurysm phantom", cases["small aneurysm phantom"])[0]),
+        }
 
 
 def _one_case(page: Path, case: Case, tube: bool) -> dict:
@@ -46,10 +52,13 @@ def _page(page: Path, case: Case) -> dict:
         {"case": f"case_{index:04d}", "status": "ok", "quality": rng.uniform(0.8, 1), "volume_ml": rng.uniform(50, 200)}
         for index in range(CASES)
     ]
-    # The page loads only the case on show, so the others' files need only exist.
-    for row in rows:
-        report.case_path(folder, row["case"]).touch()
-    report.write_case(folder, min(rows, key=lambda row: row["quality"])["case"], case.image, case.labels, tube=True)
+    rows.sort(key=lambda row: row["quality"])
+    # The page loads only the case on show, so the others need no real pictures.
+    blank = Segmentation(Grid((1, 1, 1), np.eye(4)), ())
+    for row in rows[2:]:
+        report.write_case(folder, row["case"], None, blank)
+    for row in rows[:2]:
+        report.write_case(folder, row["case"], case.image, case.labels, tube=True)
     figures = {"cases": CASES, "write_seconds": seconds(lambda: report.write_page(page, rows, title="Benchmark"))}
     figures["kilobytes"] = page.stat().st_size / 1000
     if browser.available():
@@ -57,9 +66,15 @@ def _page(page: Path, case: Case) -> dict:
             tab = chromium.new_page()
 
             def open_page() -> None:
+                tab.goto("about:blank")
                 tab.goto(page.as_uri())
-                tab.wait_for_function("!document.getElementById('pictures').hidden")
+                tab.wait_for_function(SHOWN)
 
             figures["open_seconds"] = seconds(open_page)
+            keys = cycle(("ArrowDown", "ArrowUp"))
+            figures["next_case_seconds"] = seconds(
+                lambda: (tab.keyboard.press(next(keys)), tab.wait_for_function(SHOWN))
+            )
+            figures["slice_seconds"] = seconds(lambda: tab.keyboard.press("ArrowRight"))
             figures["sort_seconds"] = seconds(lambda: tab.evaluate("document.querySelector('th button').click()"))
     return figures

@@ -29,10 +29,11 @@ NEAREST, FOR_SCAN, FOR_STRUCTURE = "the nearest structure", "window for the scan
 class Editor:
     """Only the worker's thread changes the session. `state` is the last of its states to have been drawn."""
 
-    def __init__(self, viewer: Viewer, session: Session, controls: Controls, worker: Worker) -> None:
-        self.viewer, self.session, self.controls, self.worker = viewer, session, controls, worker
+    def __init__(self, layers: Layers, session: Session, controls: Controls, worker: Worker) -> None:
+        self.layers, self.session, self.controls, self.worker = layers, session, controls, worker
+        self.viewer = layers.viewer
         self.state, self.volume = State(), 0
-        self.layers = Layers(viewer, session.files.name, session.image)
+        layers.show_scan(session.files.name, session.image)
         self._is_ct = looks_like_ct(session.image)
         self._waiting: list[Click] = []  # shown at once, while the worker fits
         self._blank = Segmentation(session.image.grid, ())
@@ -42,12 +43,11 @@ class Editor:
         controls.volume.setValue(0)
         controls.volume.setMaximum(len(session.image.others))
         controls.volume.setPrefix("frame " if session.image.fourth_axis == "frames" else "volume ")
-        viewer.mouse_drag_callbacks.append(self._on_press)
-        # napari announces some strokes before it has written them.
-        self.layers.labels.events.paint.connect(lambda _: QTimer.singleShot(0, self.take_stroke))
+        self.viewer.mouse_drag_callbacks.append(self._on_press)
+        layers.labels.events.paint.connect(self._on_paint)
         for layer in (self.layers.image, self.layers.labels, self.layers.clicks):
-            layer.bind_key("Control-Z", lambda _: self.change(session.undo))
-            layer.bind_key("Control-Shift-Z", lambda _: self.change(session.redo))
+            layer.bind_key("Control-Z", lambda _: self.change(session.undo), overwrite=True)
+            layer.bind_key("Control-Shift-Z", lambda _: self.change(session.redo), overwrite=True)
         self.layers.show_plane(0)
         self._list_structures()
         self.use_tool()
@@ -66,7 +66,8 @@ class Editor:
         return self.state.masks[self.state.frame_of(self.volume)] if self.state.masks else self._blank
 
     def release(self) -> None:
-        """Stop acting on the canvas's clicks."""
+        """Stop acting on the canvas's clicks and strokes."""
+        self.layers.labels.events.paint.disconnect(self._on_paint)
         self.viewer.mouse_drag_callbacks.remove(self._on_press)
 
     def change(self, job: Callable[[], Value], then: Callable[[Value], object] = lambda _: None) -> None:
@@ -120,6 +121,9 @@ class Editor:
         self.layers.attach()
         self.viewer.layers.selection.active = labels
         labels.mode = self.controls.tool if self.controls.tool in (PAINT, ERASE) else "pan_zoom"
+
+    def _on_paint(self) -> None:
+        QTimer.singleShot(0, self.take_stroke)  # napari announces some strokes before it has written them
 
     def _on_press(self, viewer: Viewer, event: Event) -> Iterator[None]:
         """napari resumes this at each move of the mouse, and at its release."""

@@ -9,52 +9,67 @@ import numpy as np
 from napari.layers import Image, Labels, Points
 from napari.utils.colormaps import CyclicLabelColormap
 
+from fastseg.core.modality import looks_like_ct
 from fastseg.core.palette import colour
 from fastseg.core.segmentation import Segmentation
 from fastseg.core.volume import Box, Volume
-from fastseg.napari.display import image_layer, placement, turned
+from fastseg.napari.display import placement, turned
 from fastseg.napari.painting import Stroke, extent, label_map, start_of
 from fastseg.napari.session import BOUNDARY, INSIDE, OUTSIDE, START, Click
 from fastseg.views.preview import PLANES
-from fastseg.views.windows import Window, value_range
+from fastseg.views.windows import Window, scan_window, value_range
 
 if TYPE_CHECKING:
     from napari import Viewer
 
 MARKERS = {START: ("diamond", "cyan"), BOUNDARY: ("disc", "yellow"), INSIDE: ("cross", "lime"), OUTSIDE: ("x", "red")}
 MARKER_PIXELS = 14
+NO_SCAN = Volume(np.zeros((2, 2, 2), np.uint8), np.eye(4))
 MOST_COLOURS = 2**16 - 1  # that napari can draw
 SIDES = ("superior", "inferior"), ("anterior", "posterior"), ("patient's right", "patient's left")  # each axis's ends
 
 
 class Layers:
-    """Adds its layers to a viewer. Points are in RAS mm, and strokes and masks lie on the scan's own grid."""
+    """Adds its layers to a viewer. Points are in RAS mm, and strokes and masks lie on the scan's own grid.
 
-    def __init__(self, viewer: Viewer, name: str, image: Volume) -> None:
-        self.viewer, self._grid = viewer, image.grid
-        self._shown = turned(image.array, image.grid).grid
+    The layers serve one scan after another. Removing and adding them is slow, and has crashed Mesa's OpenGL.
+    """
+
+    def __init__(self, viewer: Viewer) -> None:
+        self.viewer = viewer
+        place = placement(NO_SCAN.grid)
+        self.image = Image(NO_SCAN.array, name="scan", interpolation2d="linear", rgb=False, **place)
+        self.labels = Labels(NO_SCAN.array.copy(), name="masks", opacity=0.35, colormap=_colormap(255), **place)
+        self.labels.brush_size = 4
+        # Markers this large always meet the limit, and so keep their size at any zoom.
+        size = {"size": 1000, "canvas_size_limits": (0, MARKER_PIXELS), "border_width": 0}
+        self.clicks = Points(ndim=3, name="clicks", **size, **place)
+        self.clicks.editable = False
+        self._marked: Sequence[Click] = ()
+
+    def show_scan(self, name: str, image: Volume) -> None:
+        """Show a scan without masks, cut through its middle."""
+        self._grid, self._shown = image.grid, turned(image.array, image.grid).grid
         self._masks = Segmentation(image.grid, ())
         self._stroked: list[Box] = []  # since the masks were last drawn
         # The brush writes to `_canvas`. `_drawn` is what that held before, so the two differ by any new strokes.
         self._canvas, self._drawn = (np.zeros(image.shape, np.uint8, order="F") for _ in range(2))
-        array, settings = image_layer(image)
-        self.image = Image(array, name=name, **settings)
-        darkest, brightest = value_range(array, 0)
-        black, white = self.image.contrast_limits
-        self.image.contrast_limits_range = min(darkest, black), max(brightest, white)
-        place = placement(self._shown)
-        self.labels = Labels(
-            turned(self._canvas, self._grid).array, name="masks", opacity=0.35, colormap=_colormap(255), **place
-        )
-        self.labels.brush_size = 4
-        # Markers as large as the scan always meet the limit, and so keep their size at any zoom.
-        size = {"size": max(image.shape), "canvas_size_limits": (0, MARKER_PIXELS), "border_width": 0}
-        self.clicks = Points(ndim=3, name="clicks", **size, **place)
-        self.clicks.editable = False
-        self._marked: Sequence[Click] = ()
+        self.show_clicks(())
+        self.show_volume(image)
+        self.labels.selected_label = 1
+        self.labels.data = turned(self._canvas, self._grid).array
+        for layer in (self.image, self.labels, self.clicks):
+            layer.scale = self._shown.spacing
+        self.image.name = name
+        self.image.contrast_limits_range = value_range(image.array, 0)
+        self.show_window(scan_window(image.array, looks_like_ct(image)))
         self.attach()
-        viewer.dims.axis_labels = [plane for plane, *_ in PLANES]
-        self.go_to(self._shown.to_patient(np.array(self._shown.shape) // 2))
+        self.viewer.dims.set_axis_label(range(-3, 0), [plane for plane, *_ in PLANES])
+        self.cut_at(self._shown.to_patient(np.array(self._shown.shape) // 2))
+
+    def clear(self) -> None:
+        """Leave nothing of the last scan, which could pass for the next."""
+        self.show_scan("no scan", NO_SCAN)
 
     def attach(self) -> None:
         """Add whichever layers the viewer lacks: the user may have deleted one."""
@@ -62,11 +77,6 @@ class Layers:
             if layer not in self.viewer.layers:
                 self.viewer.add_layer(layer)
                 self.viewer.layers.selection.active = self.labels if self.labels in self.viewer.layers else layer
-
-    def remove(self) -> None:
-        for layer in (self.clicks, self.labels, self.image):
-            if layer in self.viewer.layers:
-                self.viewer.layers.remove(layer)
 
     def show_volume(self, volume: Volume) -> None:
         """Show another frame or channel of the scan."""

@@ -20,7 +20,7 @@ from fastseg.napari.batches import batch_cases, summary_at
 from fastseg.napari.controls import LOOK, TOOLS, Controls
 from fastseg.napari.editor import FOR_STRUCTURE, Editor
 from fastseg.napari.figures import Figures
-from fastseg.napari.layers import MARKERS
+from fastseg.napari.layers import MARKERS, Layers
 from fastseg.napari.reader import OPENED
 from fastseg.napari.saving import Saving
 from fastseg.napari.session import EDITED, START, ScanFiles, Session, open_scan
@@ -48,6 +48,7 @@ class Panel(QWidget):
         self.viewer, self.controls, self.worker = napari_viewer, Controls(self), Worker(threads)
         self.figures, self.saving = Figures(self.controls.table, threads), Saving(self, self._say)
         self.editor: Editor | None = None
+        self._layers = Layers(napari_viewer)
         self._cases: list[ScanFiles] = []
         self._case = 0
         self.controls.models.addItems(builtin_names())
@@ -135,7 +136,7 @@ class Panel(QWidget):
         self.worker.submit(lambda: open_scan(files, model), self._edit)
 
     def _edit(self, session: Session) -> None:
-        self.editor = editor = Editor(self.viewer, session, self.controls, self.worker)
+        self.editor = editor = Editor(self._layers, session, self.controls, self.worker)
         if mask := session.files.mask:
             model = editor.model
             editor.change(lambda: session.load(mask, model), lambda _: self._choose_model_of(session))
@@ -175,7 +176,7 @@ class Panel(QWidget):
         if self.editor:
             editor, self.editor = self.editor, None
             editor.release()
-            editor.layers.remove()
+            editor.layers.clear()
         self._name_sides()
         return True
 

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fastseg import io
+from fastseg.core.modality import looks_like_ct
 from fastseg.io import folders
-from fastseg.napari.display import image_layer
+from fastseg.napari.display import placement, turned
+from fastseg.views.windows import scan_window
 
 OPENED = "fastseg"
 """The key in a layer's metadata under which the panel finds the scan's path and `Volume`."""
@@ -26,5 +28,6 @@ def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
 
 def _read(path: str) -> list[LayerData]:
     image = io.read_image(path)
-    array, settings = image_layer(image)
-    return [(array, settings | {"name": io.case_name(path), "metadata": {OPENED: (Path(path), image)}}, "image")]
+    shown, window = turned(image.array, image.grid), scan_window(image.array, looks_like_ct(image))
+    settings = {"name": io.case_name(path), "contrast_limits": window, "interpolation2d": "linear", "rgb": False}
+    return [(shown.array, {**settings, **placement(shown.grid), "metadata": {OPENED: (Path(path), image)}}, "image")]

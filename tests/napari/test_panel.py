@@ -238,7 +238,7 @@ def test_a_batch_opens_with_its_doubtful_cases_first(panel, tmp_path, aam_model,
     press(panel, panel.controls.open_folder, tmp_path / "out")
     assert panel.controls.cases.currentText() == "1/2  b  (failed)"
     assert "b.nii" in panel.controls.message.text()
-    assert not panel.viewer.layers
+    assert not any(layer.data.any() for layer in panel.viewer.layers)
 
     press(panel, panel.controls.next)
     mask = tmp_path / "out" / "a.nii.gz"

@@ -233,6 +233,15 @@ def test_a_row_opens_on_its_own_structure_in_its_own_window(show, scores):
     assert pixels(tab, hex_colour(2))[0] == 0
 
 
+def test_a_batchs_row_opens_on_the_doubtful_structure_or_the_clicked_one(show, tmp_path):
+    report.write_case(report.asset_folder(tmp_path / "a.html"), "a", *organs(), tube=False)
+    row = {"case": "a", "status": "ok", "quality_jaw": 0.9, "quality_stem": 0.8}
+    tab = show(report.write_page(tmp_path / "a.html", [row], title=""))
+    assert tab.input_value("#structure") == "stem"
+    tab.get_by_role("cell", name="0.900").click()
+    assert tab.input_value("#structure") == "jaw"
+
+
 def test_contour_boxes_keep_their_state_and_focus_on_the_next_case(show, scores):
     tab = show(scores)
     press(tab, "w")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -21,9 +22,9 @@ SCRIPTS = (
 _LEADING_COLUMNS = ("case", "structure", "variant", "status", "dice", "quality", "diameter_mm")
 _TEXT_COLUMNS = (
     *("case", "structure", "variant", "status", "reason", "group", "notes", "absent", "partial"),
-    *("model", "checksum", "model_checksum", "version"),
+    "series",
 )
-_STRUCTURE_PREFIXES = ("quality_", "volume_ml_")  # a batch has such a column for each structure
+_STRUCTURE_COLUMN = re.compile(r"(?:quality|volume_ml)_(.+?)(?:_frame_\d+)?", re.DOTALL)  # of a batch's summary
 
 
 def write_page(
@@ -73,10 +74,7 @@ def write_page(
         "cases": cases,
         "extras": [extras for _, extras in shown],
         "structureOfColumn": {
-            column: column.removeprefix(prefix)
-            for column in cases["columns"]
-            for prefix in _STRUCTURE_PREFIXES
-            if column.startswith(prefix)
+            column: match[1] for column in cases["columns"] if (match := _STRUCTURE_COLUMN.fullmatch(column))
         },
         "summaries": [_table(table) for table in tables if table],
         "folder": quote(folder.name, errors="surrogateescape"),
