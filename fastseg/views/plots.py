@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
@@ -62,7 +63,7 @@ def plot_overlay(image: Volume | None, masks: Segmentation, reference: Segmentat
     values = np.broadcast_to(np.nan, view.grid.shape) if view.values is None else view.values
     windows = [structure_window(values, outline.segment, view.is_ct) for outline in view.outlines]
     black, white = (np.min(windows), np.max(windows)) if windows else scan_window(values, view.is_ct)
-    figure = NotebookFigure(figsize=(11, 4.4), layout="constrained", facecolor="black")
+    figure = NotebookFigure(figsize=(11, 4.6), layout=ConstrainedLayoutEngine(h_pad=0.15), facecolor="black")
     keys = {}
     panels = zip(figure.subplots(1, 3), PLANES, fullest_slices(view), strict=True)
     for axis, (axes, (plane, top, left), index) in enumerate(panels):

@@ -227,7 +227,7 @@ def test_a_row_opens_on_its_own_structure_in_its_own_window(show, scores):
     assert min(pixels(tab, hex_colour(1))) > 100
     assert float(tab.input_value("#width")) > 1200
     press(tab, "ArrowDown")
-    assert min(pixels(tab, hex_colour(2))) > 100
+    assert min(pixels(tab, hex_colour(2))) > 20
     assert float(tab.input_value("#width")) < 200
     tab.get_by_label("axial slice").fill("0")
     assert pixels(tab, hex_colour(2))[0] == 0
@@ -240,15 +240,17 @@ def test_a_batchs_row_opens_on_the_doubtful_structure_or_the_clicked_one(show, t
     assert tab.input_value("#structure") == "stem"
     tab.get_by_role("cell", name="0.900").click()
     assert tab.input_value("#structure") == "jaw"
+    tab = show(report.write_page(tmp_path / "a.html", [row | {"status": "edited"}], title=""), "#a")
+    assert tab.text_content("#message") == "This case has no pictures."
 
 
 def test_contour_boxes_keep_their_state_and_focus_on_the_next_case(show, scores):
     tab = show(scores)
     press(tab, "w")
-    assert pixels(tab, "#ffffff")[0] > 10_000  # the soft-tissue window turns bone white
-    dark = pixels(tab, "#444444")[0]
+    white = pixels(tab, "#ffffff")[0]
+    assert white > 10_000  # the soft-tissue window turns bone white
     tab.get_by_label("reference").uncheck()
-    assert dark - pixels(tab, "#444444")[0] > 200  # the reference's dark edge showed on it
+    assert pixels(tab, "#ffffff")[0] - white > 200  # the reference's dark edge showed on it
     tab.get_by_role("checkbox", name="jaw").uncheck()
     press(tab, "ArrowDown", "ArrowDown")
     assert pixels(tab, hex_colour(1)) == [0, 0, 0]

@@ -98,7 +98,7 @@ def picture_name(row: Row) -> str:
 
 def _shown(row: Row, header: Header | None) -> tuple[Row, Row]:
     """A row with its tube's diameter, and what else the page must know of it."""
-    if header is None:
+    if header is None or row.get("status") == "edited":  # the pictures would show the mask from before the edit
         return row, {"digest": f"{row.get('status')} {row.get('reason')}"}
     diameters = header["diameters"]
     qualities = {
@@ -117,7 +117,8 @@ def _shown(row: Row, header: Header | None) -> tuple[Row, Row]:
 
 
 def _table(rows: Sequence[Row]) -> dict[str, list]:
-    used = dict.fromkeys(key for row in rows for key, value in row.items() if value not in ("", None))
+    filled = {key for row in rows for key, value in row.items() if value not in ("", None)}
+    used = dict.fromkeys(key for row in rows for key in row if key in filled)
     leading = [key for key in _LEADING_COLUMNS if key in used]
     columns = leading + sorted((key for key in used if key not in leading), key=_TEXT_COLUMNS.__contains__)
     return {"columns": columns, "rows": [[_cell(key, row.get(key)) for key in columns] for row in rows]}
