@@ -33,6 +33,9 @@ def start() -> subprocess.Popen:
     server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     display = f":{server.stdout.readline().strip()}"
     os.environ.update(DISPLAY=display, QT_QPA_PLATFORM="xcb", NAPARI_CONFIG="")  # the last spares a user's settings
+    from napari.qt import get_qapp
+
+    get_qapp()  # connects, so that the server ends with this process whatever happens next
     return server
 
 

@@ -35,7 +35,8 @@ class Figures:
         self.lines: list[Line] = []
         self._masks: Segmentation | None = None
 
-    def show(self, masks: Segmentation | None) -> None:
+    def show(self, masks: Segmentation | None, *, is_tube: bool = False) -> None:
+        """If `is_tube`, the largest structure gets a diameter whatever its shape."""
         if masks is self._masks:
             return
         self._masks = masks
@@ -45,11 +46,12 @@ class Figures:
             else []
         )
         if masks and any(line.volume_ml for line in self.lines):
-            self.worker.submit(partial(self._measure, masks), partial(self._show_measured, masks))
+            wall = max(self.lines, key=lambda line: line.volume_ml).name if is_tube else None
+            self.worker.submit(partial(self._measure, masks, wall), partial(self._show_measured, masks))
 
-    def _measure(self, masks: Segmentation) -> list[Line]:
+    def _measure(self, masks: Segmentation, wall: str | None) -> list[Line]:
         """Masks that a later edit has outdated are skipped."""
-        return _lines(measure(masks)) if masks is self._masks else []
+        return _lines(measure(masks, wall=wall)) if masks is self._masks else []
 
     def _show_measured(self, masks: Segmentation, lines: list[Line]) -> None:
         if lines and masks is self._masks:

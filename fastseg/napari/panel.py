@@ -244,7 +244,9 @@ class Panel(QWidget):
         model = controls.models.currentData()
         if editor and idle:
             editor.draw()
-            self.figures.show(editor.masks)
+            origin = editor.masks.origin
+            is_tube = bool(model and model.tubular and origin and origin.checksum == model.checksum)
+            self.figures.show(editor.masks, is_tube=is_tube)
         elif not editor:
             self.figures.show(None)
         for name in MARKERS:

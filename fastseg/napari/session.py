@@ -14,6 +14,7 @@ from fastseg.core.errors import InputError
 from fastseg.core.segmentation import Segmentation, Structure
 from fastseg.core.volume import Volume
 from fastseg.io.names import match_key
+from fastseg.io.writing import source_files
 from fastseg.model import Model
 from fastseg.napari.painting import Stroke, extent, label_map, painted, start_of
 from fastseg.result import Result
@@ -151,7 +152,7 @@ class Session:
     def save(self, path: Path, *, overwrite: bool) -> list[Path]:
         """Write the masks in the format that the path's suffix says."""
         written = io.write_labels(
-            self.finished_masks(), path, overwrite=overwrite, inputs=io.input_files(self.files.image)
+            self.finished_masks(), path, overwrite=overwrite, inputs=source_files(self.image.grid)
         )
         self.output, self.has_written = path, True
         self.mark_saved()

@@ -277,10 +277,20 @@ def test_labels_with_large_values_are_painted_and_leave_no_trace_on_the_next_sca
     assert not opened(panel, tmp_path / "b.nii", image).masks
 
 
-def test_a_panel_from_the_menu_lets_go_when_it_is_closed(panel, tmp_path, head_case):
+def test_a_panel_from_the_menu_offers_built_in_models_and_lets_go_when_closed(
+    panel, tmp_path, monkeypatch, aam_model, head_case
+):
+    from qtpy.QtCore import Qt
+    from qtpy.QtTest import QTest
+
+    aam_model.save(tmp_path / "head.h5")
+    monkeypatch.setattr("fastseg.model.BUILTIN", tmp_path)
     window, callbacks = panel.viewer.window, list(panel.viewer.mouse_drag_callbacks)
     _, second = window.add_plugin_dock_widget("fastseg", "Segment and correct")
     opened(second, tmp_path / "a.nii", head_case.image)
+    QTest.keyClick(second.controls.models, Qt.Key.Key_Down)
+    screen.settle(second)
+    assert list(table(second)) == ["mandible", "brainstem"]
     assert panel.viewer.mouse_drag_callbacks != callbacks
     window.remove_dock_widget(second)
     assert panel.viewer.mouse_drag_callbacks == callbacks

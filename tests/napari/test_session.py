@@ -11,8 +11,9 @@ from fastseg.cli import main
 from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.volume import Volume
 from fastseg.napari.painting import Stroke, painted
-from fastseg.napari.session import BOUNDARY, Click, ScanFiles, Session
+from fastseg.napari.session import BOUNDARY, Click, ScanFiles, Session, open_scan
 from fastseg.napari.training_set import CaseExistsError, add_case
+from fastseg.phantoms.dicom import ct_slices, write_slices
 from tests.analysis.shapes import boxes
 
 
@@ -65,6 +66,18 @@ def test_a_saved_result_is_corrected_with_its_names_and_paint(tmp_path, aam_mode
     session.save(tmp_path / "edited.nii.gz", overwrite=False)
     with pytest.raises(OutputError, match="overwrite"):
         result.save(tmp_path / "edited.nii.gz")
+
+
+@pytest.mark.parametrize("suffix", io.FORMATS.values())
+def test_masks_on_a_dicom_series_are_saved_beside_it_in_any_format(tmp_path, suffix):
+    masks = boxes(((2, 2, 2), (9, 9, 6)))
+    session = open_scan(ScanFiles("a", write_slices(ct_slices(scan_of(masks)), tmp_path)), None)
+    session.paint(Stroke.between(np.zeros(masks.grid.shape), masks.labels.array), 0, None)
+    for _ in range(2):
+        (path,) = session.save(tmp_path / f"masks{suffix}", overwrite=True)
+    assert not session.is_unsaved
+    if suffix not in (".stl", ".obj"):
+        np.testing.assert_array_equal(io.read_labels(path, session.image.grid).labels.array, masks.labels.array)
 
 
 def test_a_click_does_not_correct_another_models_masks(tmp_path, aam_model, asm_model, head_case):

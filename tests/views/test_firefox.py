@@ -1,4 +1,7 @@
-"""One review from start to end in Firefox, whose canvas, storage and decoding are its own."""
+"""One review from start to end in Firefox, whose canvas, storage and decoding are its own.
+
+It needs selenium, and Firefox and geckodriver on PATH.
+"""
 
 import shutil
 
