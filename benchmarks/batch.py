@@ -27,8 +27,8 @@ SETTLED = 20  # cases after which every worker is up to speed
 class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder, self.model = folder, folder / "model.h5"
-        model = HEAD.train(HEAD.cases(TRAINING_SEEDS))
-        model.save(self.model)
+        HEAD.train(HEAD.cases(TRAINING_SEEDS)).save(self.model)
+        model = fastseg.load(self.model)  # masks carry the name of the model's file
         self.originals, self.expected = [], []
         for case in HEAD.cases(range(100, 100 + ORIGINALS)):
             (path,) = io.write_image(case.image, folder / f"{case.name}.nii.gz")
@@ -101,17 +101,12 @@ def scaling(bench: Bench, count: int) -> dict:
     out = bench.folder / "dask"
     with dask_cluster(bench.folder) as (address, _), Client(address, set_as_default=False) as client:
         fastseg.segment_batch(bench.model, bench.scans(SETTLED)[0], bench.folder / "warm", executor=client)
-        before = time.process_time(), client.run_on_scheduler(time.process_time)
         fastseg.segment_batch(bench.model, scans, out, executor=client)
-        caller, scheduler = time.process_time() - before[0], client.run_on_scheduler(time.process_time) - before[1]
     return {
         "seconds_per_scan": {"one_core": seconds[1], "two_cores": seconds[2], "dask": seconds_per_case(out)},
         "two_cores_over_one": seconds[1] / seconds[2],
         "dask_over_local": seconds[2] / seconds_per_case(out),
         "dask_same_masks": bench.right_masks(out) == count,
-        "dask_cpu_ms_per_case": {"caller": 1000 * caller / count, "scheduler": 1000 * scheduler / count},
-        # The caller and the scheduler each work on one core, so the slower of them caps the cases a second.
-        "dask_binds_at_workers": round(seconds[1] * count / max(caller, scheduler)),
     }
 
 
@@ -136,7 +131,7 @@ def kills(bench: Bench, times: int, seconds_per_scan: float) -> dict:
     return {
         "kills": killed,
         "exit_status": status,
-        "partial_files": partial + len(list(out.iterdir())) - count - 2,
+        "partial_files": partial + len(list(out.iterdir())) - count - 3,
         "lost_rows": count - len(set(cases)),
         "repeated_rows": len(cases) - len(set(cases)),
         "cases_done_twice": len(written) - count,

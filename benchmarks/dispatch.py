@@ -1,7 +1,8 @@
 """What a case costs the command and Dask's scheduler, and so how many workers one command keeps busy.
 
-The cases are trivial, but each is read, written and recorded as any other. Two workers on loopback do them, in tasks
-of the sizes that 500 workers would be sent. `python -m benchmarks.dispatch COUNT` runs this alone.
+Two workers on loopback are sent tasks of the sizes that 500 would be. For `overhead` they answer at once, so that rows
+arrive as fast as from a large cluster. For `trivial_cases` they read, write and record each case as any other.
+`python -m benchmarks.dispatch overhead|trivial_cases COUNT` runs one alone.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from benchmarks import stand_in
 from benchmarks.cluster import dask_cluster
 from benchmarks.harness import Context
 from fastseg import io
-from fastseg.batch import executors
+from fastseg.batch import executors, job
 
 WORKERS = 500
 SCAN_SECONDS = 0.05  # a small scan's time in a worker; longer ones make the overhead matter less
@@ -43,7 +44,16 @@ def trivial_scans(folder: Path, count: int) -> Path:
     return folder
 
 
-def measure(folder: Path, count: int) -> dict:
+def answer_with(row: dict) -> None:
+    """On a worker: give each case a row like this one, and touch no file."""
+
+    def attempt(_: job.Job, case: job.NamedScan) -> dict:
+        return row | {"case": case.name, "output": f"{case.name}.nii.gz", "input": str(case.scan.image)}
+
+    job.Job.attempt = attempt
+
+
+def measure(folder: Path, count: int, *, work: bool) -> dict:
     from distributed import Client
 
     scans, model, process = trivial_scans(folder / "scans", count), stand_in.StandIn(), psutil.Process()
@@ -52,7 +62,7 @@ def measure(folder: Path, count: int) -> dict:
     ended = threading.Event()
 
     def watch() -> None:
-        while not ended.wait(0.25):
+        while not ended.wait(0.1):
             memory.append(process.memory_info().rss)
 
     with dask_cluster(folder) as (address, _), Client(address, set_as_default=False) as client:
@@ -65,37 +75,48 @@ def measure(folder: Path, count: int) -> dict:
                 marks[progress[1]] = clocks()
 
         client.run(stand_in.install)
-        fastseg.segment_batch(model, scans / "000000.nii", folder / "warm", executor=client)
-        before, idle = process.memory_info().rss, [clocks(), time.sleep(2), clocks()]
+        (row,) = fastseg.segment_batch(model, scans / "000000.nii", folder / "warm", executor=client)
+        if not work:
+            client.run(answer_with, row)
+        before = process.memory_info().rss
         threading.Thread(target=watch, daemon=True).start()
         began, first = time.perf_counter(), clocks()
         with mock.patch.object(executors, "Pace", LargeCluster):
             batch = fastseg.segment_batch(model, scans, folder / "out", executor=client, progress=mark)
         last, seconds = clocks(), time.perf_counter() - began
         ended.set()
-    caller, scheduler = (1000 * (marks[count][side] - marks[0][side]) / count for side in (0, 1))
-    whole = 1000 * (last[0] - first[0]) / count
-    return {
+    figures = {
         "cases": count,
         "ok": batch.counts["ok"],
         "seconds": seconds,
-        "cpu_ms_per_case": {"caller": caller, "scheduler": scheduler, "caller_with_listing_and_summary": whole},
-        # Two workers take far longer than 500 would, and all that time these two spend some CPU on nothing.
-        "idle_cpu_ms_per_case": {
-            name: 1000 * (idle[2][side] - idle[0][side]) / 2 * seconds / count
-            for side, name in enumerate(("caller", "scheduler"))
-        },
+        "caller_mib": {"before": before / 2**20, "peak": max(memory, default=before) / 2**20},
+    }
+    if work:
+        return figures | {"masks": sum(1 for _ in (folder / "out").glob("*.nii.gz"))}
+    caller, scheduler = (1000 * (marks[count][side] - marks[0][side]) / count for side in (0, 1))
+    around = 1000 * (last[0] - first[0]) / count - caller
+    return figures | {
+        "cpu_ms_per_case": {"caller": caller, "scheduler": scheduler, "listing_before_and_summary_after": around},
         # The caller and the scheduler each work on one core, so the slower of them caps the cases a second.
         "workers_kept_busy": round(1000 * SCAN_SECONDS / max(caller, scheduler)),
-        "caller_mib": {"before": before / 2**20, "peak": max(memory, default=before) / 2**20},
     }
 
 
+def in_scratch(name: str, count: int, scratch: Path | None = None) -> dict:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        return measure(Path(folder), count, work={"overhead": False, "trivial_cases": True}[name])
+
+
 def run(context: Context) -> dict:
-    with tempfile.TemporaryDirectory(dir=context.scratch) as folder:
-        return measure(Path(folder), 2000 if context.quick else 100_000)
+    counts = (
+        {"overhead": 50_000, "trivial_cases": 1000}
+        if context.quick
+        else {"overhead": 100_000, "trivial_cases": 100_000}
+    )
+    return {name: in_scratch(name, count, context.scratch) for name, count in counts.items()}
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(measure(Path(scratch), int(sys.argv[1])), indent=1))
+    from benchmarks import dispatch  # workers can import it under this name
+
+    print(json.dumps(dispatch.in_scratch(sys.argv[1], int(sys.argv[2])), indent=1))

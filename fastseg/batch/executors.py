@@ -49,7 +49,7 @@ class Pace:
 
     TASK_SECONDS = 0.5  # of a task, at the least
     SECONDS_A_WORKER = 0.02  # of a task, so that about 50 end each second
-    SHORTEST_A_WORKER = 0.002  # while they shrink; below this, workers would wait for the client anyway
+    SHORTEST_A_WORKER = 0.005  # while they shrink: about what a task costs, so below this workers would wait anyway
     FEWEST_OUT = 32  # so that an adaptive cluster sees work to grow for
 
     most: int
@@ -63,9 +63,9 @@ class Pace:
             self.workers, self._counted = max(1, self.count_workers()), time.monotonic()
         return max(2 * self.workers, self.FEWEST_OUT if self.most > 1 else 0)
 
-    def bundle(self, left: int) -> int:
+    def bundle(self, left: int, total: int) -> int:
         usual = max(self.TASK_SECONDS, self.SECONDS_A_WORKER * self.workers) / self.item_seconds
-        fewest = min(self.SHORTEST_A_WORKER * self.workers / self.item_seconds, left / self.workers + 1)
+        fewest = min(self.SHORTEST_A_WORKER * self.workers / self.item_seconds, math.ceil(total / self.workers))
         return int(max(1, min(self.most, left, usual, max(fewest, left / (2 * self.workers)))))
 
     def learn(self, items: int, seconds: float) -> None:
@@ -156,7 +156,7 @@ def _gather(
     try:
         while waiting or running:
             while waiting and len(running) < (1 if last_try else pace.window()):
-                indices = [waiting.popleft() for _ in range(1 if last_try else pace.bundle(len(waiting)))]
+                indices = [waiting.popleft() for _ in range(1 if last_try else pace.bundle(len(waiting), len(items)))]
                 future = submit([items[index] for index in indices])
                 running[future] = indices
                 future.add_done_callback(ended.put)

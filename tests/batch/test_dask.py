@@ -58,14 +58,14 @@ def test_tasks_that_dask_blames_for_a_death_are_tried_again_alone():
     assert (tries.count(0), tries.count(50)) == (2, 1)
 
 
-@pytest.mark.parametrize(("workers", "most_tasks"), [(2, 6000), (500, 4000)])
+@pytest.mark.parametrize(("workers", "most_tasks"), [(2, 6000), (500, 1500)])
 def test_tasks_are_long_on_a_large_cluster_and_shrink_towards_the_end(workers, most_tasks):
     pace, left, sizes = executors.Pace(256, lambda: workers, item_seconds=0.025), 100_000, []
     assert pace.window() >= 2 * workers
     while left:
-        sizes.append(pace.bundle(left))
+        sizes.append(pace.bundle(left, 100_000))
         left -= sizes[-1]
-    assert len(sizes) < most_tasks and sizes == sorted(sizes, reverse=True) and sizes[-1] == 1
+    assert len(sizes) < most_tasks and sizes == sorted(sizes, reverse=True) and sizes[-2] < sizes[0]
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
