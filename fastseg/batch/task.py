@@ -108,6 +108,22 @@ def read_scan(model: Model, scan: Scan) -> Volume:
     return model.read_image(scan.image, series=scan.series, channel=scan.channel)
 
 
+def fit_scan(model: Model, scan: Scan, image: Volume, structure: str | None = None, frame: int | None = None) -> Result:
+    """Segment a scan from its start, and apply its corrections to `structure` in `frame`."""
+    result = model.segment(image, start=_clicked(scan.voxels, image.grid) if scan.voxels else scan.start)
+    if scan.corrections or scan.inside or scan.outside:
+        points = _corrections(scan, image.grid)
+        result = model.correct(
+            result,
+            points.boundary,
+            structure,
+            frame=frame,
+            inside=points.inside,
+            outside=points.outside,
+        )
+    return result
+
+
 def segment_case(
     model: Model,
     scan: Scan,
@@ -119,17 +135,7 @@ def segment_case(
     """The case's row, and whether its structures overlap. `read` gives the image, if that is already on its way."""
     began = time.perf_counter()
     image = read() if read else read_scan(model, scan)
-    result = model.segment(image, start=_clicked(scan.voxels, image.grid) if scan.voxels else scan.start)
-    if scan.corrections or scan.inside or scan.outside:
-        points = _corrections(scan, image.grid)
-        result = model.correct(
-            result,
-            points.boundary,
-            options.structure,
-            frame=options.frame,
-            inside=points.inside,
-            outside=points.outside,
-        )
+    result = fit_scan(model, scan, image, options.structure, options.frame)
     written = _write(result, layout, options, staging) if result.status != "failed" or options.keep_failed else []
     if options.report:
         assets, first = staging / report.asset_folder(layout.page), result.frames[0]

@@ -29,6 +29,7 @@ COMMANDS = (
     "warmup",
 )
 UNUSABLE, INTERRUPTED = 2, 130
+OBJECTS_BETWEEN_COLLECTIONS = 500_000  # more than the imports make: they leave no garbage, and searching is slow
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,6 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # fastseg has its own threads, and these are slow to start
     lean_imports.install()
+    thresholds = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # a last search for garbage among Numba's objects would outlast a fit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no name is worth a crash on a narrow console
@@ -74,3 +77,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("fastseg: interrupted", file=sys.stderr)
         return INTERRUPTED
+    finally:
+        gc.set_threshold(*thresholds)

@@ -37,6 +37,16 @@ def attach(dispatcher: Any, folder: Path, stamp: str) -> None:
     dispatcher._cache = _Cache(function, Contents, stamp)
 
 
+class _WithoutGlobals:
+    """A callee's environment. Loading it as Numba does would import much of the compiler, for globals never read."""
+
+    def __init__(self, environment: Any) -> None:
+        self.rebuild, (_, *self.rest) = environment.__reduce__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.rebuild, ("numba", *self.rest)
+
+
 class _Cache(caching.FunctionCache):
     """A fault of the disk, or a change in Numba, costs only the time to compile.
 
@@ -62,7 +72,8 @@ class _Cache(caching.FunctionCache):
         with suppress(Exception):
             if self._impl.check_cachable(data):
                 key = self._index_key(sig, data.codegen)
-                entry = (self._stamp, key), self._impl.reduce(data)
+                *code, environments = self._impl.reduce(data)
+                entry = (self._stamp, key), (*code, tuple(map(_WithoutGlobals, environments)))
                 try:
                     self._cache_file.save(key, entry)
                 except OSError:
