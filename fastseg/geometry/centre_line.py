@@ -117,8 +117,8 @@ def _fit(solid: Solid, limb: Limb, centres: np.ndarray, radii: np.ndarray, weigh
     along = arc_length(centres)
     length, voxel = along[-1], solid.grid.spacing.max()
     step = max(min(limb.calibre / SAMPLES_PER_RADIUS, 1.5 * voxel), solid.grid.spacing.min(), length / MOST_SAMPLES)
-    beyond = 2 * voxel + step + 0.3 * radii[[0, -1]].max()
-    wanted = np.arange(0 if limb.parent >= 0 else -beyond, length + beyond, step)
+    before, beyond = 2 * voxel + step + 0.3 * radii[[0, -1]]
+    wanted = np.arange(0 if limb.parent >= 0 else -before, length + beyond, step)
     # The line is stiff through the whole of a sac, and not only at its middle.
     covering = np.where(np.abs(along - along[:, None]) < 1.3 * radii, radii, 0).max(axis=1)
     widths = np.maximum(SMOOTHING_RADII * (radii if limb.parent >= 0 else covering), max(step, voxel))
@@ -126,7 +126,11 @@ def _fit(solid: Solid, limb: Limb, centres: np.ndarray, radii: np.ndarray, weigh
         widths[along < mouth] = np.interp(mouth, along, widths)
     points, tangents = smoothed(centres, widths, wanted, weights)
 
-    held = np.flatnonzero(solid.holds(points))
+    # Past its rough ends, the curve stops where it first leaves the mask: it might enter it again elsewhere.
+    inside = solid.holds(points)
+    inside[wanted < 0] = np.logical_and.accumulate(inside[wanted < 0][::-1])[::-1]
+    inside[wanted > length] = np.logical_and.accumulate(inside[wanted > length])
+    held = np.flatnonzero(inside)
     first, last = held[[0, -1]] if held.size else (len(points) // 2,) * 2
     run = slice(min(first, len(points) - 2), max(last + 1, min(first, len(points) - 2) + 2))
     leaves = min(int(np.searchsorted(wanted[run], mouth)), run.stop - run.start - 1) if limb.parent >= 0 else 0

@@ -15,14 +15,20 @@ from fastseg.kernels.sections import cast_rays, fill_holes, inscribe_discs, open
 ELONGATED = 1.5  # the ratio of a shape's two largest spreads from which it has a direction; not tuned
 
 
+def spreads(segment: Segment, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """A mask's principal variances (3,) in mm², smallest first, and their directions in the array's axes as columns."""
+    strides = np.maximum(np.array(segment.inside.shape) // 32, 1)
+    points = (
+        np.argwhere(segment.inside[tuple(slice(None, None, stride) for stride in strides)]) * strides * grid.spacing
+    )
+    scatter = np.cov(points.T, bias=True) if len(points) > 1 else 0
+    return np.linalg.eigh(scatter + np.diag(grid.spacing**2 / 12))
+
+
 def tube_axis(segment: Segment, grid: Grid) -> int:
     """The array axis across a tube's slices: the scan's own, unless the tube clearly runs along another."""
     own = slice_axis(grid)
-    strides = np.maximum(np.array(segment.inside.shape) // 16, 1)
-    indices = np.argwhere(segment.inside[tuple(slice(None, None, stride) for stride in strides)]) * strides
-    if len(indices) < 4:
-        return own
-    variances, directions = np.linalg.eigh(np.cov((indices * grid.spacing).T))
+    variances, directions = spreads(segment, grid)
     if variances[2] > ELONGATED**2 * variances[1]:
         cosines = np.abs(directions[:, 2])
         sliced = np.ptp(grid.spacing) > 0.01 * grid.spacing.max() or segment.inside.shape[own] == grid.shape[own]

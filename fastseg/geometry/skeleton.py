@@ -189,7 +189,8 @@ def _root(ends: EndFinder, grid: Grid, paths: list[np.ndarray]) -> int:
         if len(route):
             astray = min(ends.at(route).astray(ends.depth, route), len(route) - 1)
             calibres[index] = np.percentile(ends.depth[tuple(route[astray:].T)], 10)
-    return int(np.argmax(calibres * (1 + 1.5 * (heights - heights.min()) / np.ptp(heights))))
+            calibres[index] *= min(len(route) / (4 * calibres[index]), 1) ** 0.5  # a stubby branch may be all sac
+    return int(np.argmax(calibres * 3 ** ((heights - heights.min()) / np.ptp(heights))))
 
 
 def _limb(ends: EndFinder, grid: Grid, route: np.ndarray, parent: int, mouth: int) -> Limb:

@@ -12,14 +12,18 @@ from fastseg.core.segmentation import Segment
 from fastseg.core.volume import Grid
 from fastseg.geometry.centre_line import Line, centre_lines
 from fastseg.geometry.curves import arc_length
-from fastseg.geometry.sections import Solid, tube_axis
+from fastseg.geometry.sections import Solid, spreads, tube_axis
 from fastseg.geometry.skeleton import Limb, find_limbs
 from fastseg.geometry.widths import MAJOR_SHARE, Widths, perpendicular_widths, slice_widths
 
-# What makes a tube. Set by reasoning, then checked on the real organ and aorta masks of the benchmarks.
-LEAST_RADII = (8, 5, 0)  # of length, with no, one and two flat ends: a kidney is about 6 of its radii long
+# What makes a tube. Set on the training masks of abdomen, heart, headneck and mouse, against synthetic aneurysms.
+LEAST_RADII = 7  # of length, unless both ends are cut
+CUT_CALIBRES = 0.7  # a smaller flat end is only the last slice of a round one
 LEAST_COVERAGE = 0.75  # of the volume, that the sections account for
 LEAST_ROUNDNESS = 0.65  # a section's area over that of the circle round it: 0.64 for a square
+STUBBY_ROUNDNESS = 0.8  # the same, for a short shape that is not cut: a kidney has 0.7
+SLENDER = 3.0  # the ratio of a straight tube's two largest spreads, at 2.6 diameters of length
+SPARSE = 0.3  # a bent or forked tube fills less than this share of the ellipsoid of its spreads
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,26 +142,41 @@ def measure_tube(segment: Segment, grid: Grid, axis: int | None = None) -> Tube:
     return _measured(solid, find_limbs(solid), grid, axis)
 
 
-def find_tube(segment: Segment, grid: Grid, axis: int | None = None) -> Tube | None:
-    """As `measure_tube`, but None for a mask that is empty or no tube. Most organs are ruled out quickly."""
-    if not segment.inside.size:
+def find_tube(segment: Segment, grid: Grid, axis: int | None = None, *, short: bool = False) -> Tube | None:
+    """As `measure_tube`, but None for a mask that is empty or no slender tube. Most organs are ruled out at once.
+
+    With `short`, a stubby piece of a tube counts too, though some organs then pass for one.
+    """
+    if not segment.inside.size or not (short or _is_slender(segment, grid)):
         return None
     axis = tube_axis(segment, grid) if axis is None else axis
     solid = Solid.of(segment, grid, axis)
     limbs = find_limbs(solid)
     tube = _measured(solid, limbs, grid, axis) if _may_be_tube(solid, limbs) else None
-    return tube if tube and tube.is_tubular else None
+    return tube if tube and tube.is_tubular and (short or _is_long(limbs[0])) else None
+
+
+def _is_slender(segment: Segment, grid: Grid) -> bool:
+    deviations = np.sqrt(spreads(segment, grid)[0])
+    ellipsoid_ml = 4 / 3 * np.pi * (np.sqrt(5) * deviations).prod() / 1000
+    return bool(deviations[2] > SLENDER * deviations[1] or segment.voxels * grid.voxel_ml < SPARSE * ellipsoid_ml)
+
+
+def _is_long(limb: Limb) -> bool:
+    return bool(arc_length(limb.points)[-1] > LEAST_RADII * limb.calibre)
+
+
+def _is_cut(limb: Limb) -> bool:
+    return len(limb.cuts) == 2 and bool(limb.radii[[0, -1]].min() > CUT_CALIBRES * limb.calibre)
 
 
 def _may_be_tube(solid: Solid, limbs: Sequence[Limb]) -> bool:
-    """Whether the rough tree is long enough, and its balls fill half of the mask, as they do in a 2:1 oval."""
-    alongs = [arc_length(limb.points) for limb in limbs]
-    filled = sum(
-        np.trapezoid(np.pi * limb.radii**2 * (along >= limb.mouth), along)
-        for limb, along in zip(limbs, alongs, strict=True)
-    )
-    long = alongs[0][-1] > LEAST_RADII[len(limbs[0].cuts)] * limbs[0].calibre
-    return bool(long and filled > 0.4 * solid.volume_mm3)
+    """Whether the rough tree is long or cut, and its balls fill nearly half of the mask, as they do in a 2:1 oval."""
+    filled = 0.0
+    for limb in limbs:
+        along = arc_length(limb.points)
+        filled += np.trapezoid(np.pi * limb.radii**2 * (along >= limb.mouth), along)
+    return (_is_long(limbs[0]) or _is_cut(limbs[0])) and filled > 0.4 * solid.volume_mm3
 
 
 def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tube:
@@ -174,14 +193,16 @@ def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tub
     branches: list[Branch] = []
     homes: list[np.ndarray] = []  # for each line, the branch of each point
     alongs: list[np.ndarray] = []
-    lengths: dict[int, tuple[float, float]] = {}  # for each root, its calibre and its longest route
+    lengths: list[float] = []  # for each piece, of its longest route
     for index, line in enumerate(lines):
         parent, along, is_root = None, line.along, line.limb.parent < 0
         to_faces = solid.reach(line.points[[0, -1]], np.stack([-line.tangents[:1], line.tangents[-1:]]))[:, 0]
         to_faces = np.minimum(to_faces, along[1]) * [is_root, 1]
         if not is_root:
             at = _leaves_at(lines[line.limb.parent], line)
-            parent, along = int(homes[line.limb.parent][max(at - 1, 0)]), along + alongs[line.limb.parent][at]
+            to_mouth = np.linalg.norm(line.points[line.mouth] - lines[line.limb.parent].points[at])
+            along = along - along[line.mouth] + alongs[line.limb.parent][at] + to_mouth
+            parent = int(homes[line.limb.parent][max(at - 1, 0)])
         stops = _junctions(line, [child for child in lines if child.limb.parent == index], across[index])
         bounds = np.concatenate([[along[0] - to_faces[0]], along[stops[1:-1]], [along[-1] + to_faces[1]]])
         homes.append(len(branches) + np.repeat(np.arange(len(stops) - 1), np.diff(stops)))
@@ -190,10 +211,11 @@ def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tub
             both = (diameters(widths[index], span, line.points[span], along[span]) for widths in (across, in_slices))
             branches.append(Branch(parent, line.points[span], along[span], length, *both))
             parent = len(branches) - 1
-        route = _route(branches, len(branches) - 1)
-        calibre, longest = lengths.setdefault(id(route[0]), (line.limb.calibre, 0.0))
+        if is_root:  # a piece's other lines follow its first
+            lengths.append(0.0)
+            calibre, start = line.limb.calibre, bounds[0]
         if line.limb.calibre > MAJOR_SHARE * calibre:
-            lengths[id(route[0])] = calibre, max(longest, sum(branch.length_mm for branch in route))
+            lengths[-1] = max(lengths[-1], float(bounds[-1] - start))
 
     widest = int(np.argmax([branch.perpendicular.largest_mm for branch in branches]))
     route = _route(branches, int(next(home[-1] for home in homes if widest in home)))
@@ -203,7 +225,7 @@ def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tub
         axis,
         points,
         along,
-        sum(longest for _, longest in lengths.values()),
+        sum(lengths),
         _joined([one.perpendicular for one in route], [one.perpendicular for one in branches], points),
         _joined([one.in_slice for one in route], [one.in_slice for one in branches], points),
         _may_be_tube(solid, limbs) and _is_round(solid, lines, across),
@@ -256,4 +278,6 @@ def _is_round(solid: Solid, lines: Sequence[Line], across: Sequence[Widths]) -> 
         step = line.along[-1] / (len(line.points) - 1)
         swept += step * widths.areas[line.mouth :].sum()
         circles += step * np.pi / 4 * (widths.widths[line.mouth :] ** 2).sum()
-    return bool(swept > LEAST_COVERAGE * solid.volume_mm3 and swept > LEAST_ROUNDNESS * circles)
+    stubby = lines[0].along[-1] < 4 * np.median(across[0].widths) and not _is_cut(lines[0].limb)
+    roundness = STUBBY_ROUNDNESS if stubby else LEAST_ROUNDNESS
+    return bool(swept > LEAST_COVERAGE * solid.volume_mm3 and swept > roundness * circles)

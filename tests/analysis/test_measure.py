@@ -155,6 +155,12 @@ def test_organs_get_volumes_only():
     assert not result.notes
 
 
+@pytest.mark.parametrize("name", ["abdomen", "heart", "headneck"])
+def test_real_organs_get_volumes_only(shared_data, name):
+    for path in sorted((shared_data / name / "labelsTr").iterdir())[:4]:
+        assert not any(one.tube for one in fastseg.measure(path, threads=1).values())
+
+
 def test_a_time_series_gives_the_ejection_fraction(tmp_path):
     frames = [boxes(((2, 2, 2), (12, 12, 2 + height)), names=["ventricle"]) for height in (8, 10, 4, 6)]
     frames.append(Segmentation.from_labels(Volume(np.zeros((24, 24, 12)), frames[0].grid.affine)))

@@ -42,7 +42,7 @@ def thrombus_and_contrast(image: Volume, wall: Segment, lumen: Segment) -> tuple
     cores = _cores(rest & (values > FAT_HU) & (values < CONTRAST_HU), image.spacing, WALL_MM / 2)
     thick = rest & _round(cores, image.spacing, WALL_MM)
     # In a sac that is lined with thrombus, the wall and its calcium cannot be told from it, and count with it.
-    return rest if 2 * np.count_nonzero(thick) > np.count_nonzero(rest) else thick, enhancing
+    return rest if 2 * np.count_nonzero(thick) > np.count_nonzero(rest) else thick & (values < CONTRAST_HU), enhancing
 
 
 def _smooth_values(image: Volume, wall: Segment) -> np.ndarray:

@@ -162,6 +162,7 @@ def _measure_scan(
     vessel = find_vessel(labels, scan, walls, lumen, axis)
     masks, wall = with_vessel(labels, vessel, scan) if vessel else (labels, None)
     added = frozenset(segment.structure for segment in masks.segments if segment.name not in labels)
+    alone = sum(bool(segment.inside.size) for segment in masks.segments) == 1
     rings: set[str] = set()  # what lies round a lumen has no centre line of its own
     if vessel and wall:
         tubes = {*tubes, wall.name}
@@ -177,8 +178,11 @@ def _measure_scan(
             return None
         if vessel and vessel.tube and segment.structure == wall:
             return vessel.tube
-        known = segment.name in tubes or is_named_as_vessel(segment)
-        tube = (measure_tube if known else find_tube)(segment, masks.grid, axis)
+        tube: Tube | None
+        if segment.name in tubes or is_named_as_vessel(segment):
+            tube = measure_tube(segment, masks.grid, axis)
+        else:
+            tube = find_tube(segment, masks.grid, axis, short=alone)
         return tube if tube and tube.perpendicular.largest_mm else None  # no line runs through scattered specks
 
     def measure_one(segment: Segment) -> Measurement:

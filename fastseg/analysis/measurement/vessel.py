@@ -21,7 +21,7 @@ from fastseg.geometry.surfaces import border_voxels
 from fastseg.geometry.tube import Tube, find_tube
 from fastseg.io.names import is_unnamed, match_key
 
-_VESSEL = re.compile("aort|aneurysm|arter")
+_VESSEL = re.compile("aort|aneurysm|arter|vessel|^aaa|^sac$")
 _HEART = re.compile("cardi|heart|ventri|atri|^[lr]v|^myo|^epi")
 
 
@@ -70,7 +70,7 @@ def find_vessel(
         return None
     whole = Vessel(tuple(parts or present), None)
     if image is not None and looks_like_ct(image):
-        tube = None if parts else find_tube(whole.wall, masks.grid, axis)
+        tube = None if parts else find_tube(whole.wall, masks.grid, axis, short=True)
         if (parts or tube or is_named_as_vessel(present[0])) and (grown := grow_lumen(image, whole.wall)):
             return Vessel(whole.parts, grown, "the lumen was grown from the contrast inside the wall", tube)
     return whole if parts else None
@@ -146,6 +146,6 @@ def _nested(pair: Sequence[Segment], grid: Grid, slices: int | None) -> Vessel |
     shares = [_covered_share(one, whole, [other for other in range(3) if other != axis]) for one in pair]
     outer, inner = pair if shares[1] > shares[0] else pair[::-1]
     runs_along = inner.inside.shape[axis] > 0.8 * whole.inside.shape[axis]
-    if max(shares) > 0.5 and runs_along and (tube := find_tube(whole, grid, slices)):
+    if max(shares) > 0.5 and runs_along and (tube := find_tube(whole, grid, slices, short=True)):
         return Vessel((outer,), inner, f"{inner.name} runs inside {outer.name}, and was taken as its lumen", tube)
     return None
