@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import fastseg
@@ -100,3 +101,16 @@ def test_a_sac_that_only_one_scan_shows_is_no_growth():
 def test_real_aortas_keep_the_diameters_that_were_checked_in_pictures(shared_data, case, diameter):
     (one,) = measured(shared_data / f"aorta/labels/{case}.nii.gz").values()
     assert one.tube.perpendicular.largest_mm == pytest.approx(diameter, abs=1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_any_tangle_gives_finite_figures_and_no_change_from_itself(seed):
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.normal(size=rng.integers(3, 36, 3)), rng.uniform(1, 4))
+    mask = Volume(field > np.percentile(field, rng.uniform(30, 97)), np.diag([*rng.choice([0.5, 1, 4], 3), 1]))
+    result = fastseg.measure({"aorta": mask}, threads=1)
+    (change,) = result.change_to(result)
+    rows = [*result.rows(), *result.profile_rows(), change]
+    assert np.isfinite([value for row in rows for value in row.values() if isinstance(value, float)]).all()
+    assert abs(change["volume_change_percent"]) < 1
