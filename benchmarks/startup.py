@@ -6,10 +6,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.harness import Context, seconds
+from fastseg import io
 from fastseg.demo.examples import EXAMPLES, TRAINING_SEEDS
+from fastseg.methods import METHODS
+from fastseg.model import builtin_names, load
 
 BARE_NUMBA = """
 import numba, numpy
@@ -23,6 +27,43 @@ def total(values):
 
 total(numpy.ones(9))
 """
+
+
+LEFT_COLD = """
+import importlib, pkgutil, sys
+import fastseg, fastseg.kernels
+
+fastseg.warmup()
+for found in pkgutil.iter_modules(fastseg.kernels.__path__, "fastseg.kernels."):
+    for name, kernel in vars(importlib.import_module(found.name)).items():
+        is_kernel = getattr(kernel, "targetoptions", {}).get("nogil") and kernel.__module__ == found.name
+        if is_kernel and not kernel.signatures:
+            print(f"{found.name}.{name}", file=sys.stderr)
+"""
+
+
+def left_cold(scratch: Path | None = None) -> list[str]:
+    """The kernels that `warmup` does not compile. There should be none."""
+    with tempfile.TemporaryDirectory(dir=scratch) as cache:
+        return [
+            line for line in python("-c", LEFT_COLD, NUMBA_CACHE_DIR=cache).splitlines() if line.startswith("fastseg.")
+        ]
+
+
+def first_results(folder: Path) -> dict:
+    """The seconds to a first result from each built-in model, with nothing compiled."""
+    figures = {}
+    for name in builtin_names():
+        example = next(example for example in EXAMPLES if example.method == load(name).method)
+        (case,) = example.cases([100])
+        (scan,) = io.write_image(case.image, folder / f"{name}.nii.gz")
+        clicks = example.start(case, clicks=True)
+        start = [] if clicks is None else [text for click in clicks for text in ("--click", *map("{:f}".format, click))]
+        command = [sys.executable, "-m", "fastseg", "segment", name, scan, *start, "-o", folder / f"{name}-mask.nii.gz"]
+        began = time.perf_counter()
+        done = subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / name)}, capture_output=True)
+        figures[name] = {"seconds": time.perf_counter() - began, "exit_status": done.returncode}
+    return figures
 
 
 def python(*arguments: object, **environment: str) -> str:
@@ -45,7 +86,11 @@ def run(context: Context) -> dict:
             example.write(folder, [case], [])
             example.train(example.cases(TRAINING_SEEDS)).save(folder / "model.h5")
             command = ["segment", folder / "model.h5", folder / "imagesTr" / f"{case.name}.nii.gz", "--overwrite"]
-            command += ["-o", folder / "mask.nii.gz", *(["--start", folder / "startsTr"] * (example.method == "asm"))]
+            command += [
+                "-o",
+                folder / "mask.nii.gz",
+                *(["--start", folder / "startsTr"] * (METHODS[example.method].tubular)),
+            ]
             taken = seconds(lambda command=command: python("-m", "fastseg", *command), repeats)
             figures[f"segment_{example.method}"] = {"seconds": taken, "over_bare_numba": taken / bare}
 
@@ -53,5 +98,11 @@ def run(context: Context) -> dict:
             python("-m", "fastseg", "demo", "-o", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cache"))
 
         if not context.quick:
+            figures["first_result"] = first_results(folder)
+            figures["kernels_left_cold_by_warmup"] = len(left_cold(folder))
             figures["demo_seconds"] = {"first": seconds(demo, 1, warm=False), "again": seconds(demo, 1, warm=False)}
     return figures
+
+
+if __name__ == "__main__":
+    print("Kernels that warmup leaves cold:", left_cold() or "none")

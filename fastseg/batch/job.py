@@ -122,7 +122,7 @@ class Job:
         if old and same_scan:
             same_masks = old.basis == basis if old.basis else upgrade.same_masks(old.row, row)
             for role in old.files.keys() - files.keys() - {LEFT_OVER}:
-                if same_masks or (role == UNDATED and not old.scan.stamp):
+                if same_masks or role == UNDATED:
                     files[role] = {path: known for path, known in old.files[role].items() if path not in staged}
         structures, labels = [structure.name for structure in model.structures], self.options.labels(model)
         made = basis, self._recipe(), structures, labels, overlapping, str(self.options.format), files, row

@@ -23,8 +23,8 @@ from fastseg.io.authorship import digest_of
 from fastseg.io.suffixes import FORMATS
 
 PRIVATE = Path(".fastseg")
-LEFT_OVER = "left over"  # the role of masks that arrived before a fault kept the rest of their result out
-UNDATED = "undated"  # the role of files that version 0.1 wrote for a case, in runs before its last
+LEFT_OVER = "left over"  # the role of files that are of no current result, and go with the next one
+UNDATED = "undated"  # the role of files that version 0.1 wrote for a case, in runs before its last, with any model
 
 Files = Mapping[str, Mapping[str, str]]
 """Digests by path within the folder, for each role: a format of masks, "probabilities" or "pictures"."""
@@ -150,8 +150,8 @@ class Ledger:
         for path, known in files.items():
             if path not in self.inputs and self.holds({path: known}):
                 (self.folder / path).unlink(missing_ok=True)
-                with suppress(OSError):  # only folders that are empty now
-                    for parent in Path(path).parents[:-1]:
+                with suppress(OSError):  # the case's own folder, once empty; other workers may need those above
+                    for parent in Path(path).parents[:-2]:
                         (self.folder / parent).rmdir()
 
     def _path(self, name: str) -> Path:

@@ -248,6 +248,7 @@ class _Batch:
     def _list_earlier(self, number: int, name: str) -> bool:
         """List the result that the folder holds under a name, and say whether it leaves nothing to do."""
         del self.table[number]
+        self.otherwise_labelled.discard(number)
         ledger, entry = self.job.ledger, self.job.ledger.entry(name)
         if entry is None:
             return False
@@ -286,14 +287,16 @@ class _Batch:
             job = self.job.staged_in(staging, share=not runs_here(len(cases), executor))
         where: dict = {"jobs": jobs, "threads": threads, "executor": executor, "bundle": CASES_A_TASK}
         outcomes = run_tasks(job.attempt, cases, upcoming=partial(_read_ahead, self.job.outline.channels), **where)
-        due = time.monotonic() + SUMMARY_EVERY_SECONDS
+        due, lost = time.monotonic() + SUMMARY_EVERY_SECONDS, {}
         try:
             with closing(outcomes):
                 for index, outcome in track(outcomes, "segmenting", len(cases)):
-                    row = self.job.failure(cases[index], outcome.reason) if isinstance(outcome, Lost) else outcome
-                    self.table[numbers[index]] = row
+                    if isinstance(outcome, Lost):
+                        lost[numbers[index]] = outcome.reason
+                        continue
+                    self.table[numbers[index]] = outcome
                     del pending[numbers[index]]
-                    if row["status"] != "failed":
+                    if outcome["status"] != "failed":
                         self.otherwise_labelled.discard(numbers[index])
                     if (began := time.monotonic()) > due:
                         with suppress(OSError):  # a spreadsheet may hold the file for now
@@ -301,6 +304,10 @@ class _Batch:
                         due = began + max(SUMMARY_EVERY_SECONDS, (time.monotonic() - began) / SUMMARY_SHARE)
         finally:
             dismiss(staging)
+        # Only now can no worker that has lost its scheduler still be publishing these. Some may have finished.
+        for number, reason in lost.items():
+            if not self._list_earlier(number, self.plan.cases[number].name):
+                self.table[number] = self.job.failure(self.plan.cases[number], reason)
 
     def _summarise(self) -> None:
         numbers, options = self._write_summary(), self.job.options

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from fastseg.batch.fingerprint import Fingerprint
-from fastseg.batch.ledger import UNDATED, Entry, Ledger
+from fastseg.batch.fingerprint import Fingerprint, fingerprint
+from fastseg.batch.ledger import LEFT_OVER, UNDATED, Entry, Ledger
 from fastseg.batch.naming import Source
 from fastseg.batch.summary import Row
 from fastseg.batch.task import PICTURES, PROBABILITIES, Layout
@@ -31,7 +31,10 @@ def import_cases(database: sqlite3.Connection, ledger: Ledger) -> None:
     }
     undated = _by_case({path: digest for path, digest in unchanged.items() if path not in claimed}, list(cases))
     for name, old in cases.items():
-        files: dict[str, dict[str, str]] = defaultdict(dict, {UNDATED: undated[name]} if undated[name] else {})
+        files: dict[str, dict[str, str]] = defaultdict(dict)
+        changed_ns = fingerprint(json.loads(old["source"])[:1]).changed_ns if undated[name] else 0
+        for path, digest in undated[name].items():  # one that is older than its scan is of another scan
+            files[UNDATED if (ledger.folder / path).stat().st_mtime_ns >= changed_ns else LEFT_OVER][path] = digest
         for path in old["files"].keys() & claimed:
             files[_role(Path(path))][path] = old["files"][path]
         if any(ledger.has(path) for own in files.values() for path in own):

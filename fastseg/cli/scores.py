@@ -40,10 +40,6 @@ def checked_page(arguments: argparse.Namespace, inputs: Iterable[Any]) -> Path |
     return page
 
 
-def check_outputs(outputs: list[Path | None], inputs: Iterable[Any]) -> None:
-    options.check_outputs(zip(outputs, ("measurement table", "profile table"), strict=True), inputs, False)
-
-
 def finish(scores: Scores, output: Path | None, page: Path | None, overwrite: bool) -> int:
     """Save and print; the exit status is 1 if any case failed."""
     if output:

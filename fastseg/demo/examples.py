@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastseg import io
 from fastseg.core.segmentation import Case
 from fastseg.core.volume import Volume
@@ -32,9 +34,16 @@ class Example:
     def cases(self, seeds: Sequence[int]) -> list[Case]:
         return [replace(self.phantom(seed), name=f"{self.name}_{seed:03d}") for seed in seeds]
 
-    def start(self, case: Case) -> Volume | None:
-        """What a user would draw, if the method needs it."""
-        return drawn_start(case.labels["aneurysm"]) if METHODS[self.method].tubular else None
+    def start(self, case: Case, *, clicks: bool = False) -> Volume | np.ndarray | None:
+        """What a user would draw or, with `clicks`, click in RAS mm, if the method needs it."""
+        if not METHODS[self.method].tubular:
+            return None
+        drawn = drawn_start(case.labels["aneurysm"])
+        if not clicks:
+            return drawn
+        voxels = np.argwhere(drawn.array)
+        ends = [voxels[voxels[:, 2] == height].mean(axis=0) for height in (voxels[:, 2].min(), voxels[:, 2].max())]
+        return drawn.grid.to_patient(ends)
 
     def train(self, data: Any, *, brief: bool = False, **options: Any) -> Model:
         """The quickest useful training; if `brief`, one that passes through every stage but is of no use."""
@@ -48,7 +57,7 @@ class Example:
                 file = f"{case.name}.nii.gz"
                 io.write_image(case.image, folder / f"images{split}" / file, overwrite=overwrite)
                 io.write_labels(case.labels, folder / f"labels{split}" / file, overwrite=overwrite)
-                if start := self.start(case):
+                if isinstance(start := self.start(case), Volume):
                     io.write_image(start, folder / f"starts{split}" / file, overwrite=overwrite)
         names = {segment.structure.value: segment.name for segment in training[0].labels.segments}
         description = {"name": f"Synthetic {self.name}", "modality": {0: "CT"}, "labels": {0: "background", **names}}

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sqlite3
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from benchmarks.stand_in import StandIn, scan
 from fastseg import Cancelled, OutputError, Scan, Volume, io
 from fastseg.io.authorship import digest_of
 from fastseg.io.tables import read_csv
-from tests.batch.conftest import edit, made_from, put
+from tests.batch.conftest import Inline, edit, made_from, put
 from tests.batch.test_any_history import Dying
 
 
@@ -165,3 +166,18 @@ def test_a_folder_of_the_first_version_resumes(quick):
     assert [row["status"] for row in quick().rows] == ["ok", "edited", "ok"]
     assert Path("out/b.nii.gz").read_bytes() == mine and made_from("out/c.nii.gz") == (7, 1)
     assert files() == [path for path in before if path != "c.nrrd" and "/c/" not in path]
+
+
+def test_a_worker_that_outlives_its_run_publishes_nothing(quick):
+    class Late(Inline):
+        def submit(self, task):
+            tasks.append(task)
+            assert task.args[0].__self__.outline  # it has loaded the model
+            raise BrokenExecutor("the scheduler has gone")
+
+    tasks = []
+    quick(put("a.nii", 1))
+    quick("a.nii", StandIn(2), executor=Late())
+    ((row,), _) = tasks[0]()
+    assert row["reason"] == "its run has ended"
+    assert made_from("out/a.nii.gz") == (1, 1) and quick("a.nii").reused == 1
