@@ -65,7 +65,11 @@ def test_tasks_are_long_on_a_large_cluster_and_shrink_towards_the_end(workers, m
     while left:
         sizes.append(pace.bundle(left, 100_000))
         left -= sizes[-1]
-    assert len(sizes) < most_tasks and sizes == sorted(sizes, reverse=True) and sizes[-1] * 0.025 <= 0.005 * workers + 0.025
+    assert (
+        len(sizes) < most_tasks
+        and sizes == sorted(sizes, reverse=True)
+        and sizes[-1] * 0.025 <= 0.005 * workers + 0.025
+    )
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
