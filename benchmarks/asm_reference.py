@@ -10,20 +10,19 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 from scipy.ndimage import map_coordinates
 
-from fastseg.asm.contours import interpolate, normals, radii, spread_out, subdivide
+from fastseg.asm.contours import normals, radii, spread_out
 from fastseg.asm.initialisation import initial_wall
+from fastseg.asm.marks import read_sketch
 from fastseg.asm.pyramid import build_pyramid
-from fastseg.asm.search import DEEPEST_MOVE, LARGEST_JUMP
-from fastseg.asm.start import read_start
-from fastseg.core.segmentation import Segment
+from fastseg.asm.start import start_in_slices
 
 
-def cheapest_cycles(costs, smoothness):
+def cheapest_cycles(costs, smoothness, largest_jump):
     """Dynamic programming from each first position at once, over all slices."""
     slices, count, positions = costs.shape
     states, rows = np.arange(positions), np.arange(slices)
     jumps = np.abs(states - states[:, None])
-    penalties = np.where(jumps <= LARGEST_JUMP, smoothness * jumps**2, np.inf)
+    penalties = np.where(jumps <= largest_jump, smoothness * jumps**2, np.inf)
     totals = [np.broadcast_to(np.where(jumps == 0, 0, np.inf), (slices, positions, positions))]
     for i in range(1, count + 1):
         totals.append((totals[-1][..., None] + penalties).min(axis=2) + costs[:, None, i % count])
@@ -59,17 +58,20 @@ class Reference:
         lines = map_coordinates(image.planes, [planes, pixels[..., 1], pixels[..., 0]], order=1, mode="nearest")
         posteriors = self._posteriors(level, np.lib.stride_tricks.sliding_window_view(lines, length, axis=2))
         costs = 1 - posteriors + 1e-4 * np.abs(np.arange(-reach, reach + 1))
-        path = cheapest_cycles(costs, settings.smoothness)[..., None]
-        moves = np.maximum((path - reach) * image.step, -DEEPEST_MOVE * radii(contours)[:, None, None])
+        path = cheapest_cycles(costs, settings.smoothness, self.model.tuning.largest_jump)[..., None]
+        moves = np.maximum(
+            (path - reach) * image.step, -self.model.tuning.deepest_move * radii(contours)[:, None, None]
+        )
         return contours + moves * directions, np.take_along_axis(posteriors, path, 2)[..., 0]
 
     def fit(self, image, marks):
         model, settings = self.model, self.model.settings
         self.queries, self.query_seconds = [], 0.0
-        start = read_start(model, image, marks)
+        start = start_in_slices(read_sketch(model, image, marks))
         frame, span = start.frame, start.span
         contours = initial_wall(model, start, span)
-        pyramid = build_pyramid(frame, span, contours, model.steps, model.radius, model.modality)
+        pyramid = build_pyramid(model, frame, span, contours)
+        errors = model.tuning.landmark_error, model.tuning.least_weight
         rows = spread_out(len(span), len(self.boundary.fine_shape.mean), [])
         contours, free = contours[rows], ~np.isin(span[rows], list(start.contours))
         for level in reversed(range(len(pyramid))):
@@ -78,7 +80,5 @@ class Reference:
                 targets, weights = self._move(level, pyramid[level], rows, contours)
                 weights = np.where(free[:, None], weights / max(weights.max(), 1e-30), 1)
                 targets[~free] = contours[~free]
-                contours[free] = shape.fit(targets, weights, settings.mode_limit)[free]
-        box = (*frame.window(contours, 2.0), slice(span[0], span[-1] + 1))
-        box, mask = frame.restore(box, frame.fill(subdivide(interpolate(contours, span[rows], span)), box))
-        return Segment.from_mask(model.structures[0], mask, [part.start for part in box])
+                contours[free] = shape.fit(targets, weights, settings.mode_limit, *errors)[free]
+        return frame.solid(contours, span[rows])

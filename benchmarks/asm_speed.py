@@ -12,9 +12,9 @@ from benchmarks.asm_common import TRAINING_SEEDS, Trial, phantom_model, phantom_
 from benchmarks.asm_reference import Reference
 from benchmarks.harness import growth, seconds
 from fastseg import asm
-from fastseg.asm.contours import normals, outline_of, subdivide
+from fastseg.asm.contours import normals, outline_of
 from fastseg.asm.pyramid import build_pyramid
-from fastseg.asm.search import regularise
+from fastseg.asm.regulariser import regularise
 from fastseg.core.threads import available_cores, budget
 from fastseg.core.volume import Volume
 from fastseg.phantoms.aneurysm import WALL
@@ -57,15 +57,15 @@ def _votes(model, queries_by_level):
 
 def _kernels(model, trial):
     """Seconds for one call of each, on one thread."""
-    state = trial.fit(model).state
+    state = trial.fit(model).state.branches[0]
     frame, contours, rows = state.start.frame, state.found[0].contours, np.arange(len(state.slices))
-    pyramid = partial(build_pyramid, frame, state.slices, contours, model.steps, model.radius, model.modality)
+    pyramid = partial(build_pyramid, model, frame, state.slices, contours)
     costs = np.random.default_rng(0).random((*contours.shape[:2], 11))
     work = {
         "pyramid": pyramid,
         "sample_profiles": partial(pyramid()[0].sample, rows, contours, normals(contours), 17),
-        "regulariser": partial(regularise, costs, 0.3),
-        "rasterise": partial(frame.fill, subdivide(contours), state.box()),
+        "regulariser": partial(regularise, costs, 0.3, 2),
+        "rasterise": partial(frame.solid, contours, state.slices),
         "trace_outline": partial(outline_of, trial.truth.inside[:, :, 0]),
     }
     with budget(1):

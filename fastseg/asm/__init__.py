@@ -26,4 +26,4 @@ def train(
     """Learn a model. The training code is imported only now, so that segmenting does not wait for it."""
     from fastseg.asm.training import pipeline
 
-    return pipeline.train(cases, structures, settings, seed=seed)
+    return pipeline.train(cases, structures, settings, seed=seed, earlier=earlier)

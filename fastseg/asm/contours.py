@@ -41,6 +41,16 @@ def centres(contours: np.ndarray) -> np.ndarray:
     return contours.mean(axis=-2, keepdims=True)
 
 
+def distances_outside(contours: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How far each of `places` (n, 2) lies outside its own contour, and the nearest point on that, with its normal."""
+    dense = equidistant(contours, 12 * contours.shape[1])
+    offsets = places[:, None] - dense
+    lengths = np.linalg.norm(offsets, axis=2)
+    nearest = np.arange(len(places)), lengths.argmin(axis=1)
+    outwards = normals(dense)[nearest]
+    return np.sum(offsets[nearest] * outwards, axis=1), dense[nearest], outwards
+
+
 def subdivide(contours: np.ndarray) -> np.ndarray:
     """Twice the points, on a smooth curve through the old ones: chords alone would cut off area."""
     pairs = contours + np.roll(contours, -1, axis=1)

@@ -1,118 +1,193 @@
-"""Corrections: the boundary is refitted through points that the user gives (section 6)."""
+"""Corrections: the boundary is refitted to points that the user gives on it, inside it or outside it (section 6)."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from fastseg.asm.contours import equidistant, interpolate, normals, radii
-from fastseg.asm.evidence import evidence
-from fastseg.asm.fitting import search_for
-from fastseg.asm.outcome import State, conclude
-from fastseg.asm.pyramid import build_pyramid
+from fastseg.asm.bending import Demands, bend
+from fastseg.asm.branch import Branch, State
+from fastseg.asm.contours import normals, radii
+from fastseg.asm.doubts import gaps_outside
+from fastseg.asm.evidence import evidence_in_slices
+from fastseg.asm.fitting import along_course, search_for
+from fastseg.asm.following.course import Mark
+from fastseg.asm.frame import SliceFrame
+from fastseg.asm.outcome import conclude
+from fastseg.asm.regulariser import Found
 from fastseg.asm.schema import AsmModel
-from fastseg.asm.search import Found
-from fastseg.asm.start import checked_points
+from fastseg.asm.search import Search
 from fastseg.core.errors import InputError
 from fastseg.core.fit import Fit, Points
 from fastseg.core.progress import Stopwatch
 from fastseg.core.threads import budget
 from fastseg.core.volume import Volume
 
-REACH_RADII = 0.3  # how far a point's pull spreads, at least
-REACH_PER_MM = 1.0  # and how much further for each millimetre that it pulls
-FADE_ALONG = 2  # it fades so much faster from slice to slice than within one
-SEARCH_SHARE = 0.4  # the appearance model was wrong here once, so it is only partly followed
+Item = TypeVar("Item")
 
 
-def _influence(
-    anchors: np.ndarray, at: np.ndarray, reach: np.ndarray, points: np.ndarray, heights: np.ndarray
-) -> np.ndarray:
-    """The pull (..., anchors) on `points` (..., 2) at `heights` from `anchors` (n, 2), which lie `at` their own."""
-    squares = np.sum((points[..., None, :] - anchors) ** 2, axis=-1) + (FADE_ALONG * (heights[..., None] - at)) ** 2
-    return np.exp(-squares / (2 * reach**2))
+def _with_item(items: tuple[Item, ...], index: int, item: Item) -> tuple[Item, ...]:
+    return (*items[:index], item, *items[index + 1 :])
 
 
-def _pull(contours: np.ndarray, heights: np.ndarray, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Bend `contours` smoothly through `places` in the slices `rows`; also give each landmark's share in the pull."""
-    shares = np.zeros(contours.shape[:2])
-    for _ in range(3):
-        dense = equidistant(contours[rows], 16 * contours.shape[1])
-        nearest = np.arange(len(rows)), np.linalg.norm(dense - places[:, None], axis=2).argmin(axis=1)
-        anchors, gaps = dense[nearest], np.sum((places - dense[nearest]) * normals(dense)[nearest], axis=1)
-        reach = REACH_RADII * radii(contours[rows]) + REACH_PER_MM * np.abs(gaps)
-        influence = partial(_influence, anchors, heights[rows], reach)
-        strengths = np.linalg.solve(influence(anchors, heights[rows]) + 0.02 * np.eye(len(rows)), gaps)
-        field = influence(contours, heights[:, None])
-        contours = contours + (field @ strengths)[..., None] * normals(contours)
-        shares = np.maximum(shares, field.max(axis=2))
-    return contours, shares
+def _sides(points: Points) -> np.ndarray:
+    return np.repeat([0, 1, -1], [len(points.boundary), len(points.inside), len(points.outside)])
 
 
-def _on_slices(state: State, slices: np.ndarray) -> State:
-    found = tuple(Found(*(interpolate(values, state.slices, slices) for values in part)) for part in state.found)
-    return replace(state, slices=slices, found=found)
+def _gaps(state: State, boundary: int, points: np.ndarray) -> np.ndarray:
+    """How far (branches, n) each point lies outside each branch, in radii."""
+    return np.array([gaps_outside(branch, boundary, points) for branch in state.branches]).reshape(
+        len(state.branches), -1
+    )
 
 
-def _nearest_boundary(state: State, place: np.ndarray, index: int) -> int:
-    row = np.searchsorted(state.slices, index)
-    return int(np.argmin([np.linalg.norm(found.contours[row] - place, axis=1).min() for found in state.found]))
+def _searched_near(search: Search, found: Found, demands: Demands) -> Found:
+    """Bend the contours, and let the appearance model carry on from there, but not undo it."""
+    contours, shares = bend(found.contours, search.heights, demands, search.tuning)
+    certainty, near = found.certainty.copy(), np.flatnonzero(np.abs(shares).max(axis=1) > 0.05)
+    if not len(near) or not search.boundary.has_appearance:
+        return Found(contours, certainty)
+    shares = shares[near]
+    for _ in range(1 if demands.worst(found.contours) < search.tuning.gross_radii / 2 else 2):
+        searched = search.free_step(near, contours[near])
+        moves = searched.contours - contours[near]
+        onwards = np.sum(moves * normals(contours[near]), axis=2) * shares > 0
+        # The appearance model was wrong here once, so near the points it is followed only away from its old answer.
+        trust = np.minimum(10 * np.abs(shares), 1) * np.where(onwards, 1, np.clip(1 - 2 * np.abs(shares), 0, 1))
+        contours[near] += (trust * searched.certainty)[..., None] * moves
+        contours = bend(contours, search.heights, demands, search.tuning)[0]
+    certainty[near] = np.maximum(searched.certainty, np.abs(shares))
+    return Found(contours, certainty)
 
 
-def _refit(model: AsmModel, state: State, boundary: int, points: np.ndarray, watch: Stopwatch) -> State:
-    """Pull the boundary through the points, search once more near them, and pull again."""
-    start, slices = state.start, state.slices
-    points = np.concatenate([state.corrections[boundary], points])
+def _searched_afresh(search: Search, found: Found, demands: Demands) -> Found:
+    """After a gross error, search within the shape model from the bent contours; keep that if the points agree."""
+    if (error := demands.worst(found.contours)) < search.tuning.gross_radii:
+        return found
+    bent = bend(found.contours, search.heights, demands, replace(search.tuning, pull_fade=0.3))[0]
+    bent[search.drawn] = found.contours[search.drawn]
+    again = replace(search, settings=replace(search.settings, iterations=1)).run(bent)
+    return again if demands.worst(again.contours) < error / 2 else found
+
+
+def _refit(
+    model: AsmModel, branch: Branch, boundary: int, points: np.ndarray, sides: np.ndarray, watch: Stopwatch
+) -> Branch:
+    start = branch.start
     places, indices = start.frame.locate(points)
-    if boundary == 0:  # a point in a drawn slice overrules the drawing
-        start = replace(
-            start,
-            contours={i: c for i, c in start.contours.items() if i not in indices},
-            dots=start.dots | {i: c.mean(axis=0) for i, c in start.contours.items() if i in indices},
+    branch = branch.on_slices(np.union1d(branch.slices, indices))
+    found, rows = branch.found[boundary], np.searchsorted(branch.slices, indices)
+    demands = Demands(places, rows, sides, 0.6 * start.frame.voxel_widths(indices))
+    moves = demands.moves(found.contours)[0]
+    if not (unmet := np.abs(moves) > 0.1 * demands.margins).any():
+        return branch
+    if not boundary:  # a point that contradicts a drawing overrules it
+        overruled = set(indices[np.abs(moves) > 1.5 * demands.margins].tolist()) | set(
+            indices[unmet & (sides == 0)].tolist()
         )
-    before, certainty = state.found[boundary]
-    pyramid = build_pyramid(start.frame, slices, before, model.steps[:1], model.radius, model.modality)
-    watch.lap("pyramid")
-    search, rows = search_for(model, boundary, start, slices, pyramid, watch), np.searchsorted(slices, indices)
-    contours, shares = _pull(before, search.heights, rows, places)
-    near = np.flatnonzero(shares.max(axis=1) > 0.05)
-    searched = search.free_step(near, contours[near]).contours
-    trust = SEARCH_SHARE * (1 - shares[near]) * np.minimum(10 * shares[near], 1)
-    contours[near] += trust[..., None] * (searched - contours[near])
-    contours = np.where(search.drawn[:, None, None], before, _pull(contours, search.heights, rows, places)[0])
-    found = Found(contours, certainty)
+        start = start.without_drawings(overruled)
+    # The pyramid must reach the points, however far off they are.
+    reach = bend(found.contours, start.frame.heights(branch.slices), demands, model.tuning)[0]
+    search = search_for(
+        model,
+        start,
+        branch.slices,
+        np.where(radii(reach)[:, None, None] > radii(found.contours)[:, None, None], reach, found.contours),
+        watch,
+    )
+    search = search.for_inner(model.boundaries[boundary]) if boundary else search
+    in_slices = isinstance(start.frame, SliceFrame)
+    contours, certainty = _searched_near(
+        search, _searched_afresh(search, found, demands) if in_slices else found, demands
+    )
+    found = Found(np.where(search.drawn[:, None, None], found.contours, contours), certainty)
+    evidence = evidence_in_slices(search, found) if in_slices else branch.evidence[boundary]
+    return replace(
+        branch,
+        start=start,
+        found=_with_item(branch.found, boundary, found),
+        evidence=_with_item(branch.evidence, boundary, evidence),
+    )
 
-    def with_item(items: tuple, item: object) -> tuple:
-        return (*items[:boundary], item, *items[boundary + 1 :])
 
-    measures = with_item(state.evidence, evidence(search, found))
-    return State(start, slices, with_item(state.found, found), measures, with_item(state.corrections, points))
+def _rerouted(model: AsmModel, image: Volume, state: State, points: Points, watch: Stopwatch) -> State:
+    """Find the course again, if new points show that it missed a part or ran through something else."""
+    missed = points.inside[_gaps(state, 0, points.inside).min(axis=0) > model.tuning.astray_radii]
+    if not len(missed) and not (_gaps(state, 0, points.outside) < -model.tuning.astray_radii / 2).any():
+        return state
+    again = along_course(model, image, (*state.marks, *map(Mark, missed)), watch, state.corrections[0].outside)
+    wrong = [np.maximum(-_gaps(one, 0, points.outside).min(axis=0), 0).sum() for one in (state, again)]
+    return replace(again, corrections=state.corrections) if len(missed) or wrong[1] < wrong[0] / 2 else state
+
+
+def _by_boundary(state: State, points: Points, boundary: int | None) -> list[Points]:
+    """Without a named `boundary`, a boundary point goes to the nearest one, and the other points to the wall."""
+    count = len(state.branches[0].found)
+    if boundary is not None:
+        return [points if index == boundary else Points() for index in range(count)]
+    distances = [
+        np.min(
+            [np.abs(gaps_outside(branch, index, points.boundary, relative=False)) for branch in state.branches], axis=0
+        )
+        for index in range(count)
+    ]
+    nearest = np.argmin(distances, axis=0)
+    return [
+        replace(Points() if index else points, boundary=points.boundary[nearest == index]) for index in range(count)
+    ]
 
 
 def correct(model: AsmModel, image: Volume, previous: Fit, points: Points, structure: str | None = None) -> Fit:
-    """Refit so that the boundary passes through `points` (n, 3), in RAS mm, and through those of earlier corrections.
+    """Refit so that the result agrees with `points`, and with those of earlier corrections.
 
-    Without `structure`, each point goes to the nearest boundary.
+    Parameters
+    ----------
+    model : AsmModel
+    image : Volume
+    previous : Fit
+        This model's result on this image.
+    points : Points
+        In RAS millimetres.
+    structure : str, optional
+        Without it, each boundary point goes to the nearest boundary, and the other points to the outer one.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    InputError
+        If `previous` is another model's or image's, or a point asks for more tube beyond an end that cannot move.
     """
     watch, state, names = Stopwatch(), previous.state, [structure.name for structure in model.structures]
     if not isinstance(state, State) or list(previous.masks) != names or not previous.masks.grid.matches(image.grid):
         raise InputError("the result to correct is not this model's on this image")
     if structure not in (None, *names):
         raise InputError(f"the model has no structure {structure!r}, only {', '.join(names)}")
-    given = checked_points(points.boundary, image, "the correction")
-    places, indices = state.start.frame.locate(given)
-    if indices.min() < state.slices[0] or indices.max() > state.slices[-1]:
-        raise InputError("the correction has a point beyond the ends of the tube: give a longer start instead")
     with budget():
-        state = _on_slices(state, np.union1d(state.slices, indices))
-        owners = np.array(
-            [
-                _nearest_boundary(state, place, index) if structure is None else names.index(structure)
-                for place, index in zip(places, indices, strict=True)
-            ]
-        )
-        for boundary in np.unique(owners).tolist():
-            state = _refit(model, state, boundary, given[owners == boundary], watch)
-        return conclude(model, image, state, watch)
+        new = _by_boundary(state, points, None if structure is None else names.index(structure))
+        if len(new) > 1:  # what lies in the lumen lies within the wall
+            new[0] = new[0].joined(Points(inside=np.vstack([new[1].inside, new[1].boundary])))
+        state = replace(state, corrections=tuple(map(Points.joined, state.corrections, new)))
+        refitted = _rerouted(model, image, state, new[0], watch) if model.follower else state
+        wanted = points.boundary if model.follower else np.vstack([points.boundary, points.inside])
+        if np.isinf(_gaps(refitted, 0, wanted)).all(axis=0).any():
+            raise InputError("the correction has a point beyond the ends of the tube: give a longer start instead")
+        for boundary, given in enumerate(state.corrections):
+            if len(new[boundary].every) or (refitted.marks is not state.marks and len(given.every)):
+                refitted = _corrected(model, refitted, boundary, given, watch)
+        return conclude(model, image, refitted, watch)
+
+
+def _corrected(model: AsmModel, state: State, boundary: int, points: Points, watch: Stopwatch) -> State:
+    """Every branch keeps clear of an outside point; any other point is for the branch that holds it best."""
+    sides, gaps = _sides(points), _gaps(state, boundary, points.every)
+    owners = np.isfinite(gaps) & ((sides < 0) | (np.arange(len(gaps))[:, None] == gaps.argmin(axis=0)))
+    branches = (
+        _refit(model, branch, boundary, points.every[own], sides[own], watch) if own.any() else branch
+        for branch, own in zip(state.branches, owners, strict=True)
+    )
+    return replace(state, branches=tuple(branches))

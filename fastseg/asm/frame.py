@@ -1,4 +1,7 @@
-"""A scan seen along its tube, whatever the order and direction of its array axes."""
+"""The two ways to see a scan as a stack of sections across its tube: in its own slices, or along a curve.
+
+Either way a section has a whole number, and contours in it are (x, y), anticlockwise.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastseg.asm.contours import outline_of
+from fastseg.asm.contours import interpolate, outline_of, subdivide
+from fastseg.core.segmentation import Segment, Structure
 from fastseg.core.volume import Box, Grid, Volume
-from fastseg.kernels.contours import fill_contours
+from fastseg.geometry.curves import arc_length
+from fastseg.geometry.polygons import fill_stack
+from fastseg.geometry.resampling import sample
+from fastseg.geometry.sweep import Sweep, enclosed
 
 ANTERIOR, SUPERIOR = np.eye(3)[1:]
+UNNAMED = Structure("", 1)
+BETWEEN = 8  # a curved frame numbers so many sections for each that was searched, for corrections to lie in
+
+Pictures = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Float32 planes (sections, y, x), the (x, y) of their first pixel, and the steps (2, 2) to the next column and row."""
 
 
 def slice_normal(grid: Grid, axis: int) -> np.ndarray:
@@ -20,7 +32,7 @@ def slice_normal(grid: Grid, axis: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class SliceFrame:
     """In `view` the tube runs along the last axis. In its slices, x and y are millimetres and y points forwards."""
 
     view: Volume
@@ -28,7 +40,7 @@ class Frame:
     grid: Grid  # of the scan as it came
 
     @classmethod
-    def along(cls, image: Volume, axis: int, direction: np.ndarray, *, reverse: bool = False) -> Frame:
+    def along(cls, image: Volume, axis: int, direction: np.ndarray, *, reverse: bool = False) -> SliceFrame:
         """Slices across `axis`, numbered along the patient `direction` unless they lie nearly parallel to it."""
         normal = slice_normal(image.grid, axis)
         if (normal @ direction < -0.3) != reverse:
@@ -39,6 +51,34 @@ class Frame:
         step = image.affine[:3, axis]
         view = image.aligned_to(np.column_stack([plane, step * np.sign(step @ normal)]))
         return cls(view, view.affine[:3, :2].T @ plane, image.grid)
+
+    def heights(self, slices: np.ndarray) -> np.ndarray:
+        """How far along the tube each slice lies from the first."""
+        return (slices - slices[0]) * self.view.spacing[2]
+
+    def voxel_widths(self, slices: np.ndarray) -> np.ndarray:
+        """About how wide a voxel is in each slice."""
+        return np.full(len(slices), self.view.spacing[:2].max())
+
+    def pictures(self, slices: np.ndarray, contours: np.ndarray, margin: float) -> Pictures:
+        """The slices, as far as `margin` beyond all `contours`."""
+        window = self.window(contours, margin)
+        region = self.view.array[window].T
+        planes = np.empty((len(slices), *region.shape[1:]), np.float32)
+        for plane, index in zip(planes, slices, strict=True):
+            plane[:] = region[index]
+        return planes, np.array([window[0].start, window[1].start]) @ self.pixel, self.pixel
+
+    def solid(self, contours: np.ndarray, slices: np.ndarray) -> Segment:
+        """The mask within `contours`, on the scan's grid and on every slice from the first to the last."""
+        contours = subdivide(interpolate(contours, slices, np.arange(slices[0], slices[-1] + 1)))
+        return self.filled(contours, int(slices[0]))
+
+    def filled(self, outlines: np.ndarray, first: int) -> Segment:
+        """The mask within `outlines` on the slices from `first` on, exactly as they are."""
+        box = (*self.window(outlines), slice(first, first + len(outlines)))
+        box, mask = _place(Volume(self.fill(outlines, box), self.view.grid.crop(box).affine), self.grid)
+        return Segment.from_mask(UNNAMED, mask, [part.start for part in box])
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
         return points @ np.linalg.inv(self.pixel)
@@ -69,15 +109,83 @@ class Frame:
         across, down = window[:2]
         # Traced outlines can pass exactly through pixel centres; the nudge keeps rounding from deciding.
         pixels = self.to_pixels(contours) - [across.start + 1e-4, down.start + 2e-4]
-        return fill_contours(np.ascontiguousarray(pixels), down.stop - down.start, across.stop - across.start).T
+        return fill_stack(pixels, (across.stop - across.start, down.stop - down.start))
 
     def take(self, part: Volume) -> tuple[Box, np.ndarray]:
         """A crop of the scan's grid as a box of the view."""
         return _place(part, self.view.grid)
 
-    def restore(self, box: Box, values: np.ndarray) -> tuple[Box, np.ndarray]:
-        """Values over a box of the view as a box of the scan's grid."""
-        return _place(Volume(values, self.view.grid.crop(box).affine), self.grid)
+
+@dataclass(frozen=True, eq=False)
+class CurvedFrame:
+    """Sections across a centre line, each scaled so that the tube has about the model's typical radius in it."""
+
+    image: Volume  # from `for_sampling`
+    sweep: Sweep  # every section that has a number
+    radius: float  # of the tube in each of them
+    step: float  # the width of a pixel
+    grid: Grid  # of the scan as it came
+
+    @classmethod
+    def across(cls, image: Volume, sweep: Sweep, radius: float, step: float, grid: Grid) -> CurvedFrame:
+        """From planes whose unit is the tube's own radius. Plane k becomes section k × `BETWEEN`."""
+        dense = sweep.at(np.arange(BETWEEN * (len(sweep) - 1) + 1) / BETWEEN)
+        return cls(image, Sweep(dense.origins, dense.axes / radius), radius, step, grid)
+
+    def heights(self, slices: np.ndarray) -> np.ndarray:
+        steps = np.diff(arc_length(self.sweep.origins)) / self.sweep.scales[1:] + 1e-9
+        along = np.append(0, steps.cumsum())[slices]
+        return along - along[0]
+
+    def voxel_widths(self, slices: np.ndarray) -> np.ndarray:
+        return np.median(self.grid.spacing) / self.sweep.scales[slices]
+
+    def pictures(self, slices: np.ndarray, contours: np.ndarray, margin: float) -> Pictures:
+        # The contours are near the boundary already, so a part of the margin that a search from afar needs will do.
+        size = 2 * int(np.ceil((np.abs(contours).max() + margin / 3) / self.step))
+        planes = self.sweep[slices].sample(self.image, size, self.step)
+        return planes, np.full(2, -(size - 1) / 2 * self.step), self.step * np.eye(2)
+
+    def to_patient(self, contours: np.ndarray, slices: np.ndarray) -> np.ndarray:
+        return self.sweep[slices].to_patient(contours)
+
+    def locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Patient points (n, 3) as (x, y) in their nearest sections, and those; -1 for a point beyond an end."""
+        places = self.sweep.to_planes(points)
+        millimetres = np.abs(places) * self.sweep.scales[:, None, None]
+        gaps = np.hypot(millimetres[..., 0], millimetres[..., 1]) + 10 * millimetres[..., 2]
+        nearest = gaps.argmin(axis=0), np.arange(len(points))
+        beyond = millimetres[nearest][:, 2] > max(self.grid.spacing.max() / 2, 1) + 0.05 * gaps[nearest]
+        return places[nearest][:, :2], np.where(beyond, -1, nearest[0])
+
+    def _past_ends(self, sweep: Sweep) -> Sweep:
+        """The planes with a copy of each end half a voxel further out, so that an end's own voxels lie within."""
+        longer = sweep[[0, *range(len(sweep)), -1]]
+        normals = longer.normals[[0, -1]] * [[-1], [1]]
+        longer.origins[[0, -1]] += (
+            0.499 * normals / np.linalg.norm(normals @ np.linalg.inv(self.grid.affine[:3, :3]).T, axis=1)[:, None]
+        )
+        return longer
+
+    def solid(self, contours: np.ndarray, slices: np.ndarray) -> Segment:
+        rings = self._past_ends(self.sweep[slices]).to_patient(subdivide(contours)[[0, *range(len(slices)), -1]])
+        box = self.grid.box_around(rings)
+        return Segment.from_mask(UNNAMED, enclosed(rings, self.grid.crop(box)), [part.start for part in box])
+
+    def painted(self, maps: np.ndarray, pixel: float, box: Box) -> Segment:
+        """Where centred `maps` (n, y, x), one for each `BETWEEN` sections, are positive within a box of the grid."""
+        grid, middle = self.grid.crop(box), (maps.shape[1] - 1) / 2
+        maps, across = maps[[0, *range(len(maps)), -1]], np.arange(maps.shape[1]) - middle
+        reach = pixel * (np.where(maps > 0, np.hypot(across, across[:, None]), 0).max(axis=(1, 2)) + 1.5)
+        voxels, places = self._past_ends(self.sweep[::BETWEEN]).voxels(grid, reach)
+        places *= np.array([1, 1 / pixel, 1 / pixel], np.float32)
+        places += np.array([0, middle, middle], np.float32)
+        mask = np.zeros(grid.shape, bool)
+        mask.ravel()[voxels[sample(maps, places, -1) > 0]] = True
+        return Segment.from_mask(UNNAMED, mask, [part.start for part in box])
+
+
+Frame = SliceFrame | CurvedFrame
 
 
 def _place(part: Volume, grid: Grid) -> tuple[Box, np.ndarray]:

@@ -8,10 +8,6 @@ from fastseg.asm.contours import centres, equidistant, interpolate, radii
 from fastseg.asm.schema import AsmModel
 from fastseg.asm.start import Start
 
-ROUNDS = 4
-FREE_WEIGHT = 0.2  # of slices that the user did not mark
-DRAWING_ERROR = 0.3  # in radii; large because the errors of one contour's landmarks go together
-
 
 def initial_wall(model: AsmModel, start: Start, slices: np.ndarray) -> np.ndarray:
     """Contours on `slices`, which include the marked ones, that pass through what was drawn and centre on the dots."""
@@ -26,11 +22,13 @@ def initial_wall(model: AsmModel, start: Start, slices: np.ndarray) -> np.ndarra
             contours[slices == index] = contour
         return contours
 
-    contours = constrained(shape.mean)
-    weights = np.full(contours.shape[:2], FREE_WEIGHT)
+    contours, tuning = constrained(shape.mean), model.tuning
+    weights = np.full(contours.shape[:2], tuning.free_weight)
     weights[rows] = 1
-    for _ in range(ROUNDS):
-        contours = constrained(shape.fit(contours, weights, model.settings.mode_limit, DRAWING_ERROR * model.radius))
+    for _ in range(tuning.start_rounds):
+        contours = constrained(
+            shape.fit(contours, weights, model.settings.mode_limit, tuning.drawing_error * model.radius)
+        )
     return contours
 
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastseg.asm.contours import centres
-from fastseg.asm.frame import Frame
+from fastseg.asm.grey_values import filled, normalise
 from fastseg.core.modality import AIR_HU
 from fastseg.core.threads import parallel_ranges
 from fastseg.kernels.profiles import sample_lines, smooth_and_thin
 
-MARGIN_RADII = 2.2  # how far the region reaches beyond the contours
-MR_WINDOW_RADII = 1.6
+if TYPE_CHECKING:
+    from fastseg.asm.frame import Frame
+    from fastseg.asm.schema import AsmModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,50 +47,31 @@ def resolutions(planes: np.ndarray, origin: np.ndarray, pixel: np.ndarray, steps
     return levels
 
 
-def _filled(planes: np.ndarray) -> np.ndarray:
-    """Missing voxels take the value of the nearest one that is not."""
-    missing = ~np.isfinite(planes)
-    if missing.all() or not missing.any():
-        return np.zeros_like(planes) if missing.all() else planes
-    from scipy.ndimage import distance_transform_edt
-
-    return planes[tuple(distance_transform_edt(missing, (4, 1, 1), return_distances=False, return_indices=True))]
-
-
-def _normalise(planes: np.ndarray, level: Level, middles: np.ndarray, radius: float) -> None:
-    """Put each slice's 5th and 95th percentiles near the tube at 0 and 1: MR has no fixed scale, even within a scan."""
-    lattice = np.linspace(-1, 1, 21) * MR_WINDOW_RADII * radius
+def _near_tube(level: Level, middles: np.ndarray, reach: float) -> np.ndarray:
+    """Each plane's values on a lattice round its middle."""
+    lattice = np.linspace(-reach, reach, 21)
     rows = middles + np.column_stack([np.zeros_like(lattice), lattice])
     along = np.broadcast_to([(lattice[1] - lattice[0]) / level.step, 0], rows.shape)
-    values = np.sort(level.sample(np.arange(len(planes)), rows, along, len(lattice)).reshape(len(planes), -1))
-    low, high = values[:, round(0.05 * values.shape[1])], values[:, round(0.95 * values.shape[1])]
-    planes -= low[:, None, None]
-    planes /= np.where(high > low, high - low, np.inf)[:, None, None]
-    np.clip(planes, -5, 5, out=planes)
+    return level.sample(np.arange(len(middles)), rows, along, len(lattice)).reshape(len(middles), -1)
 
 
-def build_pyramid(
-    frame: Frame, slices: np.ndarray, contours: np.ndarray, steps: np.ndarray, radius: float, modality: str
-) -> list[Level]:
+def build_pyramid(model: AsmModel, frame: Frame, slices: np.ndarray, contours: np.ndarray) -> list[Level]:
     """Levels, finest first, of `slices` round their `contours`. CT stays in Hounsfield units."""
-    window = frame.window(contours, MARGIN_RADII * radius)
-    region = frame.view.array[window].T
-    origin = np.array([window[0].start, window[1].start]) @ frame.pixel
+    tuning = model.tuning
 
     def some_slices(first: int, last: int) -> list[Level]:
-        planes = np.empty((last - first, *region.shape[1:]), np.float32)
-        for plane, index in zip(planes, slices[first:last], strict=True):
-            plane[:] = region[index]
-        if region.dtype.kind == "f":
-            planes = _filled(planes)
-        if modality == "ct":
+        planes, origin, pixel = frame.pictures(slices[first:last], contours, tuning.margin_radii * model.radius)
+        planes = filled(planes)
+        if model.modality == "ct":
             np.clip(planes, AIR_HU, 1e5, out=planes)
         else:
-            whole = Level(planes, origin, np.linalg.inv(frame.pixel), 1.0)
-            _normalise(planes, whole, centres(contours[first:last]), radius)
-        return resolutions(planes, origin, frame.pixel, steps)
+            whole = Level(planes, origin, np.linalg.inv(pixel), 1.0)
+            normalise(
+                planes, _near_tube(whole, centres(contours[first:last]), tuning.window_radii * model.radius), tuning
+            )
+        return resolutions(planes, origin, pixel, model.steps)
 
     return [
-        Level(np.concatenate([part.planes for part in parts]), origin, parts[0].per_mm, parts[0].step)
+        replace(parts[0], planes=np.concatenate([part.planes for part in parts]))
         for parts in zip(*parallel_ranges(some_slices, len(slices), 12), strict=True)
     ]

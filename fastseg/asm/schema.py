@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastseg.asm.following.follower import Follower
+from fastseg.asm.grey_values import GreyScale
 from fastseg.asm.knn_appearance import KnnAppearance
-from fastseg.asm.learned_appearance import GreyScale, LearnedAppearance
+from fastseg.asm.learned_appearance import LearnedAppearance
 from fastseg.asm.linear_appearance import LinearAppearance
 from fastseg.asm.settings import Settings
 from fastseg.asm.shape_model import ShapeModel
+from fastseg.asm.tuning import Tuning
 from fastseg.core.checks import require, require_array
 from fastseg.core.errors import InputError
 from fastseg.core.quality import Calibration
@@ -23,7 +26,9 @@ NO_FLOOR = -2.0
 
 @dataclass(frozen=True, eq=False)
 class Boundary:
-    """The shape and appearance of one surface. Exactly one of the three appearance models is set."""
+    """The shape and appearance of one surface. One of the three appearance models is set, or none for a lumen
+    that the follower outlines.
+    """
 
     coarse_shape: ShapeModel
     fine_shape: ShapeModel
@@ -36,13 +41,17 @@ class Boundary:
     floors: np.ndarray  # of the measures of evidence: below any, the scan is unlike those of training
 
     @property
+    def has_appearance(self) -> bool:
+        return bool(self.linear or self.knn or self.learned)
+
+    @property
     def appearance(self) -> LinearAppearance | KnnAppearance | LearnedAppearance:
         chosen = self.linear or self.knn or self.learned
         assert chosen is not None
         return chosen
 
     def check(self) -> None:
-        require(sum(part is not None for part in (self.linear, self.knn, self.learned)) == 1, "the appearance model")
+        require(sum(part is not None for part in (self.linear, self.knn, self.learned)) <= 1, "the appearance model")
         require(self.coarse_shape.mean.shape == self.fine_shape.mean.shape, "the shape models")
         require_array(self.profile, (PROFILE_SAMPLES,), np.float64, "the mean profile")
         require_array(self.floors, (MEASURES,), np.float64, "the floors of the evidence")
@@ -51,7 +60,11 @@ class Boundary:
 
 @dataclass(frozen=True, eq=False)
 class AsmModel:
+    """What an ASM's file stores."""
+
     settings: Settings
+    tuning: Tuning
+    follower: Follower | None  # finds the tube's course; without one, the search keeps to the scan's slices
     structures: tuple[Structure, ...]  # the tube, then its lumen if that is learned
     modality: str
     spacing: np.ndarray  # median training voxel in mm, with the slice distance last
@@ -62,7 +75,9 @@ class AsmModel:
     radius: float  # of a typical slice, in mm
     length: float  # of a typical tube
     end_radii: np.ndarray  # (cases, 2): of the first and last slice of each training tube
+    sizes: np.ndarray  # (cases, 2): the length and mean radius of each; no rows if they are not known
     hounsfield: bool  # whether the training scans looked like CT, whatever the setting
+    check_below: float  # an expected Dice under this asks for a look
     ends_at_edge: bool  # whether training tubes usually reach the first or last slice of their scans
 
     @property
@@ -77,9 +92,16 @@ class AsmModel:
             require_array(sizes, shape, np.float64, "sizes")
             require(sizes.size and 1e-4 < sizes.min() <= sizes.max() < 1e4, "sizes")
         require(1e-4 < self.radius < 1e4 and self.length > 0 and len(self.steps) <= self.settings.levels, "sizes")
-        for boundary in self.boundaries:
+        require_array(self.sizes, (None, 2), np.float64, "sizes")
+        require((self.sizes > 0).all(), "sizes")
+        if self.follower:
+            require(self.follower.network.outputs == len(self.boundaries), "the follower's outputs")
+            require(self.radius / 100 < self.steps[0] < self.radius, "the follower's step")
+        for index, boundary in enumerate(self.boundaries):
             require(boundary.fine_shape.mean.shape[1] == self.settings.points, "the number of landmarks")
-            boundary.appearance.check_against(self.settings, len(self.steps))
+            require(boundary.has_appearance or (index and self.follower), "the appearance model")
+            if boundary.has_appearance:
+                boundary.appearance.check_against(self.settings, len(self.steps))
 
 
 def mode_points(model: AsmModel, mode: int, deviations: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from fastseg.core.checks import check_settings
 
 CHOICES = {
     "modality": ("auto", "ct", "mr"),
+    "sections": ("auto", "perpendicular", "slices"),
     "shape_model": ("plain", "tubular", "extended"),
     "appearance": ("learned", "knn", "linear"),
 }
@@ -37,9 +38,13 @@ RANGES = {
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of an ASM; docs/asm.md explains each."""
+
     modality: str = "auto"
     lumen: str = ""  # the structure that lies inside the others
     axis: int = -1  # the array axis along which training tubes run; -1 finds it
+    sections: str = "auto"  # "perpendicular" follows the tube's course; "auto" does unless the stacks are short
+    open_ends: bool = False  # the tube goes on past its ends, so an end at the edge of the scan is no cut
     slices: int = 16  # n_z, at most
     points: int = 40  # n_xy
     variance: float = 0.99  # f_v
@@ -72,6 +77,7 @@ class Settings:
 PRESETS = {
     "default": Settings(),
     "paper": Settings(
+        sections="slices",
         slices=30,
         points=50,
         synthetic_scale=4.0,

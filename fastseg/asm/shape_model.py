@@ -10,7 +10,6 @@ from fastseg.asm.contours import interpolate, interpolation
 from fastseg.core.checks import require, require_array
 from fastseg.geometry.procrustes import fit_similarity
 
-LEAST_WEIGHT = 1e-3  # so that slices without any evidence leave the fit well posed
 MOST_MODES = 3000
 
 
@@ -29,7 +28,9 @@ class ShapeModel:
         mean = interpolate(self.mean, own, positions)
         return ShapeModel(mean, modes.reshape(-1, *mean.shape), self.deviations)
 
-    def fit(self, targets: np.ndarray, weights: np.ndarray, limit: float, noise: float = 0.1) -> np.ndarray:
+    def fit(
+        self, targets: np.ndarray, weights: np.ndarray, limit: float, noise: float, least_weight: float = 0.0
+    ) -> np.ndarray:
         """The plausible shape nearest to `targets`, whose landmarks count by their `weights` (slices, points).
 
         Weights run from 0 to 1. `noise` is the error in millimetres of a landmark of weight 1: it draws modes that the
@@ -37,7 +38,7 @@ class ShapeModel:
         """
         mean, points = self.mean.reshape(-1, 2), targets.reshape(-1, 2)
         modes = self.modes.reshape(-1, mean.size)
-        squares = np.maximum(weights.ravel(), LEAST_WEIGHT) ** 2
+        squares = np.maximum(weights.ravel(), least_weight) ** 2
         weighted = modes * np.repeat(squares, 2).astype(np.float32)
         inverse = np.linalg.inv(weighted @ modes.T + np.diag((noise / self.deviations) ** 2))
         shape, bound = mean, limit * self.deviations

@@ -1,4 +1,4 @@
-"""Closed contours in slices: tracing, even spacing and filling. Points are (x, y); planes are indexed [y, x]."""
+"""Closed contours in slices: tracing and even spacing. Points are (x, y); planes are indexed [y, x]."""
 
 import numpy as np
 
@@ -69,24 +69,3 @@ def space_evenly(contours: np.ndarray, count: int) -> np.ndarray:
             for axis in range(2):
                 spaced[index, point, axis] = (1 - share) * contour[i, axis] + share * contour[(i + 1) % n, axis]
     return spaced
-
-
-@kernel
-def fill_contours(contours: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The pixels whose centres each of `contours` (slices, n, 2) winds round anticlockwise: (slices, height, width)."""
-    n = contours.shape[1]
-    masks, turns = np.empty((len(contours), height, width), np.bool_), np.zeros((height, width + 1), np.int8)
-    for index in range(len(contours)):
-        contour = contours[index]
-        for i in range(n):
-            x, y, next_x, next_y = contour[i, 0], contour[i, 1], contour[(i + 1) % n, 0], contour[(i + 1) % n, 1]
-            for row in range(max(int(np.ceil(min(y, next_y))), 0), min(int(np.ceil(max(y, next_y))), height)):
-                crossing = x + (row - y) * (next_x - x) / (next_y - y)
-                turns[row, min(max(int(np.ceil(crossing)), 0), width)] += 1 if next_y < y else -1
-        for row in range(height):
-            winding = 0
-            for column in range(width):
-                winding += turns[row, column]
-                masks[index, row, column] = winding > 0
-        turns[:] = 0
-    return masks

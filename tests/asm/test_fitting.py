@@ -2,14 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from benchmarks.asm_reference import Reference
 from fastseg import asm
 from fastseg.core.errors import InputError
-from fastseg.core.fit import Points
 from fastseg.core.segmentation import Segment
 from fastseg.core.threads import budget
 from fastseg.core.volume import Volume
+
+OBLIQUE = np.eye(4)
+OBLIQUE[:3, :3] = Rotation.from_euler("zx", [25, 20], degrees=True).as_matrix()
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +64,7 @@ def test_the_order_and_direction_of_array_axes_do_not_matter(learned, image, sta
 
 
 def test_an_oblique_scan_is_fitted(learned, image, start, truth):
-    from scipy.spatial.transform import Rotation
-
-    turn = np.eye(4)
-    turn[:3, :3] = Rotation.from_euler("zx", [25, 20], degrees=True).as_matrix()
-    fit = asm.fit(learned, Volume(image.array, turn @ image.affine), Volume(start.array, turn @ start.affine))
+    fit = asm.fit(learned, Volume(image.array, OBLIQUE @ image.affine), Volume(start.array, OBLIQUE @ start.affine))
     assert wall(fit).dice(truth) > 0.93
 
 
@@ -118,14 +118,17 @@ def test_a_tube_cut_by_the_scan_is_partial(learned, image, start, truth):
         assert "aneurysm" in asm.fit(learned, image.crop(box), start.crop(box)).partial
 
 
-def test_a_tube_that_tapers_backwards_is_turned_and_flagged(learned, image, start):
+def test_a_tube_that_tapers_backwards_is_turned_and_flagged(paper, image, start):
     marks = start.array.copy()
     last = np.flatnonzero(marks.any(axis=(0, 1)))[-1]
     marks[:, :, last] |= np.roll(marks[:, :, last], 6, 0)
-    narrowing = replace(learned, end_radii=np.array([[20.0, 10], [18, 10], [22, 11]]))
+    narrowing = replace(paper, end_radii=np.array([[20.0, 10], [18, 10], [22, 11]]))
     fit = asm.fit(narrowing, image, Volume(marks, image.affine))
     assert fit.status == "check"
     assert "upside down" in fit.reason
+    # An oblique header says nothing about which way is up.
+    turned = OBLIQUE @ image.affine
+    assert "upside down" not in asm.fit(narrowing, Volume(image.array, turned), Volume(marks, turned)).reason
 
 
 def test_bad_starts_are_refused_by_name(learned, image, start, truth):
@@ -144,26 +147,54 @@ def test_bad_starts_are_refused_by_name(learned, image, start, truth):
             asm.fit(learned, image, marks)
 
 
+def centres_of(truth, grid, shares):
+    """The middles of the tube's slices at these shares of its length."""
+    slices = np.rint(np.multiply(shares, truth.inside.shape[2] - 1)).astype(int)
+    voxels = [[*np.argwhere(truth.inside[:, :, k]).mean(axis=0), k] for k in slices]
+    return grid.to_patient(np.add(voxels, [part.start for part in truth.box]))
+
+
 @pytest.mark.parametrize("model", ["learned", "paper"])
-def test_corrections_pass_through_their_points_and_add_up(request, model, image, start):
-    engine = request.getfixturevalue(model)
-    fit = asm.fit(engine, image, start)
-    before = fit.contours["aneurysm"]
-    points = before[[5, 9], 0] - [0, 4, 0]
-    for point in points:
-        fit = asm.correct(engine, image, fit, Points(np.atleast_2d(point)), "aneurysm")
-    after = fit.contours["aneurysm"]
-    for point, ring in zip(points, after[[5, 9]], strict=True):
-        dense = np.linspace(ring, np.roll(ring, 1, axis=0), 20)
-        assert np.linalg.norm(dense - point, axis=2).min() < 0.4
-    assert np.allclose(after[-3:], before[-3:], atol=0.2)
+def test_five_clicks_in_any_order_give_one_good_result(request, model, image, truth):
+    engine, clicks = request.getfixturevalue(model), centres_of(truth, image.grid, np.linspace(0, 1, 5))
+    first, second = (wall(asm.fit(engine, image, clicks[order])) for order in ([0, 1, 2, 3, 4], [3, 0, 4, 2, 1]))
+    assert first.dice(second) == 1
+    assert first.dice(truth) > (0.93 if model == "learned" else 0.85)
 
 
-def test_bad_corrections_are_refused(learned, paper, image, fit):
-    point = fit.contours["aneurysm"][4, 0]
-    with pytest.raises(InputError, match="no structure 'liver'"):
-        asm.correct(learned, image, fit, Points(np.atleast_2d(point)), "liver")
-    with pytest.raises(InputError, match="beyond the ends"):
-        asm.correct(learned, image, fit, Points(image.grid.to_patient([[40, 40, 0]])))
-    with pytest.raises(InputError, match="not this model's"):
-        asm.correct(paper, image, fit, Points(np.atleast_2d(point)))
+def test_two_close_clicks_find_the_whole_width_of_the_sac(learned, image, truth):
+    areas = truth.inside.sum(axis=(0, 1))
+    widest = areas.argmax()
+    clicks = centres_of(truth, image.grid, np.array([widest - 1, widest + 1]) / (len(areas) - 1))
+    clicks += np.array([[4, 0, 0], [-3, 2, 0]])
+    found = wall(asm.fit(learned, image, clicks)).inside.sum(axis=(0, 1))
+    assert found == pytest.approx(areas[widest - 1 : widest + 2], rel=0.12)
+
+
+@pytest.mark.parametrize("model", ["learned", "paper"])
+def test_an_outline_with_a_gap_is_closed(request, model, image, start, truth):
+    engine, ends = request.getfixturevalue(model), [truth.box[2].start, truth.box[2].stop - 1]
+    marks = start.array.copy()
+    for end in ends:
+        ring = marks[:, :, end] & ~ndimage.binary_erosion(marks[:, :, end])
+        x, y = np.argwhere(ring)[0]
+        ring[x : x + 2, y : y + 3] = 0
+        marks[:, :, end] = ring
+    found = asm.fit(engine, image, Volume(marks, image.affine)).masks["aneurysm"].array[:, :, ends]
+    assert np.count_nonzero(found != start.array[:, :, ends]) <= 8
+
+
+@pytest.mark.parametrize("model", ["learned", "paper"])
+def test_a_tube_cut_by_padding_asks_for_a_look(request, model, image, start, truth):
+    engine, padded = request.getfixturevalue(model), image.array.copy()
+    padded[:3] = padded[:, :, : truth.box[2].start] = -1000
+    fit = asm.fit(engine, Volume(padded, image.affine), start)
+    assert (fit.status, fit.partial[0]) == ("check", "aneurysm")
+    assert "cut off" in fit.reason
+    assert not asm.fit(replace(engine, ends_at_edge=True), Volume(padded, image.affine), start).partial
+
+
+def test_a_start_unlike_any_in_training_asks_for_a_look(paper, image, truth):
+    fit = asm.fit(paper, image, centres_of(truth, image.grid, [0.45, 0.55]))
+    assert fit.status != "ok"
+    assert "its length is smaller" in fit.reason

@@ -5,6 +5,8 @@ import pytest
 
 from fastseg import asm
 from fastseg.analysis.measurement.lumen import grow_lumen
+from fastseg.asm.frame import CurvedFrame, SliceFrame
+from fastseg.asm.training.examples import read_tubes
 from fastseg.asm.training.landmarks import unbranched_run
 from fastseg.asm.training.tubular_modes import smooth_modes, train_shapes
 from fastseg.core.errors import InputError
@@ -12,6 +14,8 @@ from fastseg.core.segmentation import Case, Segmentation, Structure
 from fastseg.core.volume import Volume
 from fastseg.geometry.starts import drawn_start
 from fastseg.phantoms.aneurysm import LUMEN, WALL, aneurysm
+from fastseg.phantoms.vessel import WALL as ARTERY
+from fastseg.phantoms.vessel import vessel
 
 QUICK = replace(asm.PRESETS["paper"], calibration_fits=0)
 
@@ -56,9 +60,9 @@ def test_the_shape_fit_obeys_weights_and_limits(shapes):
     target = 1.2 * shapes[0] @ [[0.8, 0.6], [-0.6, 0.8]] + 7
     spoilt, weights = target.copy(), np.ones((8, 50))
     spoilt[3], weights[3] = 0, 0
-    assert np.abs(model.fit(spoilt, weights, 3) - target).max() < 0.7
-    assert np.isfinite(model.fit(target, 0 * weights, 3)).all()
-    assert np.abs(model.fit(target, weights, 0.1) - target).max() > 3
+    assert np.abs(model.fit(spoilt, weights, 3, 0.1, 1e-3) - target).max() < 0.7
+    assert np.isfinite(model.fit(target, 0 * weights, 3, 0.1, 1e-3)).all()
+    assert np.abs(model.fit(target, weights, 0.1, 0.1, 1e-3) - target).max() > 3
 
 
 def test_the_linear_model_improves_on_the_start(cases, aneurysm_case, start):
@@ -92,6 +96,33 @@ def test_unusable_cases_are_named_and_left_out(cases):
 
 def test_three_cases_are_enough(cases, aneurysm_case, start):
     assert dice(asm.train(cases[:3], [WALL], replace(QUICK, calibration_fits=6), seed=0), aneurysm_case, start) > 0.8
+
+
+def test_short_thick_stacks_keep_their_slices(cases):
+    def thick(case):
+        image, labels = (
+            Volume(one.array[:, :, ::3], one.affine @ np.diag([1, 1, 3, 1])) for one in (case.image, case.labels.labels)
+        )
+        return Case(case.name, image, Segmentation.from_labels(labels, {1: "aneurysm", 2: "lumen"}))
+
+    for given, kind in ((cases[:3], CurvedFrame), ([thick(case) for case in cases[:3]], SliceFrame)):
+        assert isinstance(read_tubes(given, [WALL, LUMEN], asm.Settings()).tubes[0].frame, kind)
+
+
+def test_an_arch_and_a_fork_are_learned_whole():
+    phantoms = [vessel(1, bend="arch"), vessel(2, forked=True), vessel(3, bend="tortuous", forked=False)]
+    tubes = read_tubes([one.case for one in phantoms], [ARTERY], asm.Settings()).tubes
+    assert [tube.crop.name[-1] for tube in tubes] == list("1223")
+    for one in phantoms:
+        own = [tube for tube in tubes if tube.crop.name == one.case.name]
+        volume = sum(tube.frame.solid(tube.outlines[0], tube.slices).voxels for tube in own)
+        assert volume == pytest.approx(one.case.labels.segments[0].voxels, rel=0.25)  # the ends are left out
+
+
+def test_training_goes_on_from_an_earlier_model(learned, cases, aneurysm_case, start):
+    model = asm.train(cases, [WALL, LUMEN], replace(learned.settings, steps=100), seed=0, earlier=learned)
+    assert not np.array_equal(model.follower.network.layers[0].weights, learned.follower.network.layers[0].weights)
+    assert dice(model, aneurysm_case, start) > 0.93  # thirty steps from nothing give far less
 
 
 @pytest.mark.parametrize("change", [{"points": 2}, {"appearance": "magic"}, {"variance": float("nan")}])

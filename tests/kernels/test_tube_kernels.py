@@ -3,11 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy import ndimage
-from skimage.measure import points_in_poly
 
 from fastseg.asm.contours import equidistant, outline_of, signed_areas
 from fastseg.asm.neighbour_tree import build_tree
-from fastseg.kernels.contours import fill_contours
+from fastseg.geometry.polygons import fill_stack
 from fastseg.kernels.cyclic_path import cheapest_cycles
 from fastseg.kernels.profiles import sample_lines, smooth_and_thin
 
@@ -59,21 +58,12 @@ def test_smoothing_matches_scipy(shape):
     assert np.allclose(smooth_and_thin(planes, taps, 3, 2), wanted[:, ::2, ::3], atol=1e-5)
 
 
-def test_filling_matches_a_point_in_polygon_test():
-    angles = np.linspace(0, 2 * np.pi, 15, endpoint=False)
-    rings = np.random.default_rng(0).uniform(3, 14, (4, 15, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])
-    rings += [8.3, 9.1]
-    pixels = np.indices((17, 20))[::-1].reshape(2, -1).T
-    wanted = [points_in_poly(pixels, ring).reshape(17, 20) for ring in rings]
-    assert np.array_equal(fill_contours(rings, 17, 20), wanted)
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_an_outline_encloses_the_largest_piece_with_its_holes(seed):
     mask = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(30, 26)), 1 + seed % 2) > 0
     pieces, _ = ndimage.label(ndimage.binary_fill_holes(mask), np.ones((3, 3)))
     wanted = pieces == np.bincount(pieces[pieces > 0]).argmax()
-    assert np.array_equal(fill_contours(outline_of(mask)[None], 26, 30)[0].T, wanted)
+    assert np.array_equal(fill_stack(outline_of(mask)[None], (30, 26))[..., 0], wanted)
 
 
 def test_landmarks_are_equidistant_and_start_behind_the_centre_of_mass():

@@ -1,64 +1,48 @@
-"""Training cases cut down to their tubes, and the sizes that follow from them."""
+"""Reading the training cases, and deciding whether their tubes are followed or taken in the scans' slices."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastseg.asm.contours import equidistant, interpolate
-from fastseg.asm.frame import Frame, slice_normal
-from fastseg.asm.pyramid import MARGIN_RADII
+from fastseg.asm.branch import joined
+from fastseg.asm.frame import UNNAMED, slice_normal
+from fastseg.asm.schema import AsmModel
 from fastseg.asm.settings import Settings
-from fastseg.asm.training.landmarks import outlines, tube_axis, unbranched_run
+from fastseg.asm.training.tubes import Crop, LabelledTube, solid_mask, tube_along, tube_in_slices
+from fastseg.asm.tuning import Tuning
 from fastseg.core.errors import InputError
 from fastseg.core.modality import looks_like_ct
-from fastseg.core.progress import track
+from fastseg.core.padding import scanned_box
+from fastseg.core.progress import track, tracked_map
 from fastseg.core.segmentation import Case, Segment, Structure
 from fastseg.core.volume import Volume, corners
+from fastseg.geometry.curves import arc_length
+from fastseg.geometry.sections import Solid, tube_axis
+from fastseg.geometry.skeleton import find_limbs
+from fastseg.geometry.sweep import for_sampling
 
 FEWEST_CASES = 3
-FEWEST_SLICES = 3
+# Shorter stacks keep their slices, where the shape model is worth most. The ventricles span 7 to 14, and the coarsest
+# synthetic aneurysms 17 to 31.
+FOLLOWED_SLICES = 15
+WIDEST_GAP_MM = 12.0  # empty slices are filled over so far
+THINNEST_BRANCH = 0.3  # of the trunk's width: thinner ones are not learned from
+
+Output = TypeVar("Output")
 
 
-@dataclass(frozen=True, eq=False)
-class Tube:
-    """One training case."""
-
-    name: str
-    frame: Frame  # of a crop
-    slices: np.ndarray  # of the frame's view, without gaps
-    outlines: tuple[np.ndarray, ...]  # dense contours of the wall, then of the lumen if it is learned
-    hounsfield: bool
-    ends_at_edge: bool  # the labels reach the first or last slice of the scan
-
-    @property
-    def positions(self) -> np.ndarray:
-        return np.linspace(0, 1, len(self.slices))
-
-    def landmarks(self, boundary: int, slices: int, points: int) -> np.ndarray:
-        return interpolate(equidistant(self.outlines[boundary], points), self.positions, np.linspace(0, 1, slices))
+class TrainingTubes(NamedTuple):
+    tubes: list[LabelledTube]
+    direction: np.ndarray  # in the patient, along which they run
+    notes: list[str]  # on what was left out
 
 
-@dataclass(frozen=True, eq=False)
-class _Crop:
-    name: str
-    image: Volume
-    masks: list[Volume]
-    axis: int
-    hounsfield: bool
-    ends_at_edge: bool
-
-
-def _joined(case: Case, segments: list[Segment]) -> Volume:
-    low = np.min([[part.start for part in segment.box] for segment in segments], axis=0)
-    high = np.max([[part.stop for part in segment.box] for segment in segments], axis=0)
-    box = tuple(map(slice, low.tolist(), high.tolist()))
-    return Volume(np.any([segment.within(box) for segment in segments], axis=0), case.image.grid.crop(box).affine)
-
-
-def _crop(case: Case, structures: Sequence[Structure], settings: Settings) -> _Crop:
+def _crop(case: Case, structures: Sequence[Structure], settings: Settings) -> Crop:
     names = {structure.name for structure in structures}
     segments = [segment for segment in case.labels.segments if segment.name in names and segment.voxels]
     lumen = [segment for segment in segments if segment.name == settings.lumen]
@@ -66,59 +50,90 @@ def _crop(case: Case, structures: Sequence[Structure], settings: Settings) -> _C
         raise InputError(f"the mask of {', '.join(sorted(names - {settings.lumen}))} is empty")
     if settings.lumen and not lumen:
         raise InputError(f"the mask of {settings.lumen} is empty")
-    masks = [_joined(case, group) for group in (segments, lumen) if group]
-    wall, grid = masks[0], case.image.grid
-    axis = settings.axis if settings.axis >= 0 else tube_axis(wall.shape, wall.spacing)
-    extent = wall.grid.to_patient(corners(np.zeros(3), np.subtract(wall.shape, 1)))
-    tight = grid.box_around(extent)[axis]
-    box = list(grid.box_around(extent, MARGIN_RADII / 2 * np.delete(wall.shape * wall.spacing, axis).min()))
-    box[axis] = tight
-    image = case.image.crop(tuple(box))
-    at_edge = tight.start == 0 or tight.stop == grid.shape[axis]
-    return _Crop(
-        case.name, Volume(image.array.copy("K"), image.affine), masks, axis, looks_like_ct(case.image), at_edge
+    wall, grid = joined(segments), case.image.grid
+    masks = [Volume(segment.inside, grid.crop(segment.box).affine) for segment in (wall, *lumen)]
+    axis = settings.axis if settings.axis >= 0 else tube_axis(wall, grid)
+    extent = masks[0].grid.to_patient(corners(np.zeros(3), np.subtract(wall.inside.shape, 1)))
+    margin = Tuning.margin_radii / 2 * np.delete(wall.inside.shape * grid.spacing, axis).min()
+    image = case.image.crop(grid.box_around(extent, margin))
+    if image.array.size < case.image.array.size / 2:  # so that the rest of the scan can be freed
+        image = Volume(image.array.copy("K"), image.affine)
+    scanned = scanned_box(case.image)[axis]
+    at_edge = wall.box[axis].start <= scanned.start or wall.box[axis].stop >= scanned.stop
+    return Crop(case.name, image, masks, axis, looks_like_ct(case.image), at_edge)
+
+
+def _is_followed(crops: Sequence[Crop], settings: Settings) -> bool:
+    if settings.sections != "auto":
+        return settings.sections == "perpendicular"
+    spans = [np.multiply(crop.masks[0].shape, crop.image.spacing).max() / crop.image.spacing.max() for crop in crops]
+    return settings.appearance == "learned" and settings.axis < 0 and bool(np.median(spans) >= FOLLOWED_SLICES)
+
+
+def _centre_lines(crop: Crop) -> tuple[Crop, list[tuple[np.ndarray, np.ndarray]]]:
+    """The crop made ready for sampling, and the points and radii of its main route and of its other large branches."""
+    masks = [solid_mask(mask, crop.axis, WIDEST_GAP_MM) for mask in crop.masks]
+    wall, grid = Segment.from_mask(UNNAMED, masks[0].array), masks[0].grid
+    limbs = find_limbs(Solid.of(wall, grid, tube_axis(wall, grid)))
+    lines = []
+    for limb in limbs:
+        own = arc_length(limb.points) >= limb.mouth
+        points, radii = limb.points[own], limb.radii[own]
+        is_large = limb.parent >= 0 and limb.calibre > THINNEST_BRANCH * limbs[0].calibre
+        if len(points) > 1 and (limb is limbs[0] or (is_large and arc_length(points)[-1] > 3 * limb.calibre)):
+            lines.append((points, radii))
+    if not lines:
+        raise InputError("the mask has no centre line")
+    return replace(crop, image=for_sampling(crop.image), masks=masks), lines
+
+
+def _attempt(refusals: dict[str, str], name: str, function: Callable[[], Output]) -> list[Output]:
+    """The function's result in a list, which is empty if it refuses the case."""
+    try:
+        return [function()]
+    except InputError as error:
+        refusals[name] = f"{name}: {error}"
+        return []
+
+
+def _followed(
+    crops: Sequence[Crop], direction: np.ndarray, radius: float | None, refusals: dict[str, str]
+) -> list[LabelledTube]:
+    found = tracked_map(
+        lambda crop: _attempt(refusals, crop.name, partial(_centre_lines, crop)), crops, "Finding centre lines"
     )
+    usable = [pair for pairs in found for pair in pairs]
+    typical = radius or float(np.median([lines[0][1].mean() for _, lines in usable] or [1]))
 
+    def trace(item: tuple[Crop, tuple[np.ndarray, np.ndarray]]) -> list[LabelledTube]:
+        crop, (line, radii) = item
+        way = 1 if (line[-1] - line[0]) @ direction >= 0 else -1
+        return _attempt(refusals, crop.name, partial(tube_along, crop, line[::way], radii[::way], typical))
 
-def _tube(crop: _Crop, direction: np.ndarray, notes: list[str]) -> Tube:
-    frame = Frame.along(crop.image, crop.axis, direction)
-    placed = [frame.take(mask) for mask in crop.masks]
-    runs = [unbranched_run(mask) for _, mask in placed]
-    box, mask = placed[0]
-    slices = np.arange(min(runs[0]), max(runs[0]) + 1) + box[2].start
-    if len(slices) < FEWEST_SLICES:
-        raise InputError(f"the tube spans fewer than {FEWEST_SLICES} slices")
-    kept = sum(np.count_nonzero(mask[:, :, index] & plane) for index, plane in runs[0].items())
-    if (share := 1 - kept / np.count_nonzero(mask)) > 0:
-        beyond = mask.shape[2] - len(slices)
-        notes.append(f"{crop.name}: left out branches and specks, {share:.1%} of the label and {beyond} end slices")
-    if gaps := len(slices) - len(runs[0]):
-        notes.append(f"{crop.name}: interpolated {gaps} slices that were empty or in pieces")
-    contours = tuple(outlines(frame, box, run, slices) for (box, _), run in zip(placed, runs, strict=True))
-    return Tube(crop.name, frame, slices, contours, crop.hounsfield, crop.ends_at_edge)
+    traced = tracked_map(trace, [(crop, line) for crop, lines in usable for line in lines], "Tracing contours")
+    return [tube for tubes in traced for tube in tubes]
 
 
 def read_tubes(
-    cases: Sequence[Case], structures: Sequence[Structure], settings: Settings
-) -> tuple[list[Tube], np.ndarray, list[str]]:
-    """The usable tubes, the patient direction along which they run, and notes on what was left out."""
-    crops, tubes, refusals = [], [], []
+    cases: Sequence[Case], structures: Sequence[Structure], settings: Settings, earlier: AsmModel | None = None
+) -> TrainingTubes:
+    """The usable tubes, seen as an `earlier` model sees them if there is one."""
+    crops: list[Crop] = []
+    refusals: dict[str, str] = {}
     notes: list[str] = []
     for index in track(range(len(cases)), "Reading cases"):
         case = cases[index]
-        try:
-            crops.append(_crop(case, structures, settings))
-        except InputError as error:
-            refusals.append(f"{case.name}: {error}")
+        crops += _attempt(refusals, case.name, partial(_crop, case, structures, settings))
     normals = np.array([slice_normal(crop.image.grid, crop.axis) for crop in crops]).reshape(-1, 3)
     direction = np.linalg.eigh(normals.T @ normals)[1][:, -1]
-    direction = direction * np.sign(direction[np.abs(direction).argmax()])
-    for crop in track(crops, "Tracing contours"):
-        try:
-            tubes.append(_tube(crop, direction, notes))
-        except InputError as error:
-            refusals.append(f"{crop.name}: {error}")
-    if len(tubes) < FEWEST_CASES:
-        cause = f" ({refusals[0]})" if refusals else ""
-        raise InputError(f"too few cases: training needs {FEWEST_CASES} labelled tubes and has {len(tubes)}{cause}")
-    return tubes, direction, [f"{refusal}; case left out" for refusal in refusals] + notes
+    direction = earlier.direction if earlier else direction * np.sign(direction[np.abs(direction).argmax()])
+    if crops and (earlier.follower if earlier else _is_followed(crops, settings)):
+        tubes = _followed(crops, direction, earlier.radius if earlier else None, refusals)
+    else:
+        traced = (_attempt(refusals, crop.name, partial(tube_in_slices, crop, direction, notes)) for crop in crops)
+        tubes = [tube for some in track(traced, "Tracing contours", len(crops)) for tube in some]
+    causes = [refusals[name] for name in sorted(refusals)]
+    if (count := len({id(tube.crop) for tube in tubes})) < FEWEST_CASES:
+        cause = f" ({causes[0]})" if causes else ""
+        raise InputError(f"too few cases: training needs {FEWEST_CASES} labelled tubes and has {count}{cause}")
+    return TrainingTubes(tubes, direction, [f"{cause}; case left out" for cause in causes] + notes)

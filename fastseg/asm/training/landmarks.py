@@ -1,21 +1,16 @@
-"""From a training mask to contours (section 4.1): the tube's axis, its unbranched run, and an outline in each slice."""
+"""From a training mask to contours (section 4.1): the tube's unbranched run, and an outline in each slice."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from fastseg.asm.contours import equidistant, interpolate
-from fastseg.asm.frame import Frame
+from fastseg.asm.frame import SliceFrame
 from fastseg.core.volume import Box
 
 OUTLINE_POINTS = 128
 BRANCH_SHARE = 0.2  # a piece smaller than this share of its slice's largest is a speck
 LONGEST_SPLIT = 2  # slices; a tube that stays in pieces for longer has forked
-
-
-def tube_axis(shape: tuple[int, ...], spacing: np.ndarray) -> int:
-    """The array axis along which a mask of this size runs: the longest, with thick slices as a second hint."""
-    return int(np.argmax(shape * spacing * spacing**0.3))
 
 
 def unbranched_run(mask: np.ndarray) -> dict[int, np.ndarray]:
@@ -45,7 +40,7 @@ def unbranched_run(mask: np.ndarray) -> dict[int, np.ndarray]:
     return dict(sorted(run.items()))
 
 
-def outlines(frame: Frame, box: Box, run: dict[int, np.ndarray], slices: np.ndarray) -> np.ndarray:
+def outlines(frame: SliceFrame, box: Box, run: dict[int, np.ndarray], slices: np.ndarray) -> np.ndarray:
     """Dense contours of a run in `box`, on these slices of the view; gaps are interpolated."""
     traced = [equidistant(frame.outline(plane, box)[None], OUTLINE_POINTS)[0] for plane in run.values()]
     return interpolate(np.stack(traced), np.array(list(run)) + box[2].start, slices)

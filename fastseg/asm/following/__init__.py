@@ -1,0 +1,1 @@
+"""The stage that finds a vessel's course between the clicks, and lays sections across it."""
