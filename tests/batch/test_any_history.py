@@ -40,6 +40,7 @@ class History:
         self.chance, self.segment = random.Random(seed), run
         self.scans = {put(place, number): number for number, place in enumerate(PLACES, 1)}
         self.users = {}  # the user's files in the output folder, and their contents
+        self.unfinished = set()  # side files that a kill left without their mask; the next run takes them back
         self.model = 1
 
     def replace_scan(self):
@@ -105,6 +106,10 @@ class History:
                 del self.users[path]
         after = self.results()
         self.check_nothing_is_lost(before, after, scans, options["overwrite"])
+        if fault == "kill":
+            self.unfinished |= {path for path in after if path.parent.name != "out" and after[path] != before.get(path)}
+        elif batch:
+            self.unfinished.clear()
         if batch:
             self.check_the_summary(after)
         if batch and not fault:
@@ -135,7 +140,7 @@ class History:
 
     def check_nothing_is_lost(self, before, after, scans, overwrite):
         for path, (case, scan, model) in before.items():
-            if after.get(path) == (case, scan, model) or overwrite:
+            if after.get(path) == (case, scan, model) or overwrite or path in self.unfinished:
                 continue
             own = [one for one in scans if case == one.name or (not one.name and one.image.stem in case.split("_"))]
             if any(self.scans.get(one.image, scan) != scan for one in own):
