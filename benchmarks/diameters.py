@@ -9,7 +9,7 @@ import fastseg
 from fastseg.core.volume import Volume, bounding_box
 from fastseg.phantoms.vessel_tree import vessel_tree
 
-SEEDS = range(2000, 2200)  # the constants were set on other seeds
+SEEDS = range(3000, 3200)  # the constants were set on other seeds
 
 
 def roughened(mask, seed):

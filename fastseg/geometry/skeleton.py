@@ -20,6 +20,7 @@ from fastseg.kernels.sections import deepen
 
 CUBES = 30_000  # the mask is searched in about this many voxels
 PIECE_SHARE = 0.05  # a piece smaller than this share of the largest is a speck
+CAP_RADII = 2.8  # of the patch at a round tip: how far from it the same cap may reach
 MOST_TIPS = 400
 GUESSED = 0.1  # the weight of points that are only roughly on the axis
 
@@ -144,7 +145,7 @@ def _bulk(ends: EndFinder, route: np.ndarray) -> float:
     along, depths = arc_length(route), ends.depth[tuple(route.T)]
     slopes = np.abs(np.interp(along + 2, along, depths) - np.interp(along - 2, along, depths)) / 4
     cut = ends.cuts.get(tuple(route[-1]))  # the vessel goes on beyond a cut
-    return float(np.trapezoid(depths**3 * np.maximum(1 - slopes / 0.85, 0.02), along)) + (
+    return float(np.trapezoid(depths**3 * np.maximum(1 - slopes / 0.75, 0.005), along)) + (
         3 * cut.radius**4 if cut else 0
     )
 
@@ -218,8 +219,9 @@ def _to_the_end(ends: EndFinder, rows: np.ndarray, end: End) -> np.ndarray:
         # Every point of a round cap is as much its end as any other, so the line goes straight on.
         origin, along, face[3] = rows[-1, :3], arc_length(rows[::-1, :3]), rows[-1, 3]
         course = unit(origin - interpolated([1.5 * face[3] + 2], along, rows[::-1, :3]))
-        if along[-1] > face[3] / 2:
-            face[:3] = origin + course * ends.reach(origin, course, 2 * float(np.linalg.norm(end.centre - origin)))
+        ahead = origin + course * ends.reach(origin, course, 2 * float(np.linalg.norm(end.centre - origin)))
+        if along[-1] > face[3] / 2 and np.linalg.norm(ahead - end.centre) < CAP_RADII * end.radius:
+            face[:3] = ahead
     bridge = resampled(np.stack([rows[-1], face]), int(np.linalg.norm(face - rows[-1])) + 2)[1:]
     bridge[:, 4] = 1 if end.flat else GUESSED
     return np.vstack([rows, bridge])

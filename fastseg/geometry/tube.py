@@ -14,7 +14,7 @@ from fastseg.geometry.centre_line import Line, centre_lines
 from fastseg.geometry.curves import arc_length
 from fastseg.geometry.sections import Solid, spreads, tube_axis
 from fastseg.geometry.skeleton import Limb, find_limbs
-from fastseg.geometry.widths import MAJOR_SHARE, Widths, perpendicular_widths, slice_widths
+from fastseg.geometry.widths import Widths, perpendicular_widths, slice_widths
 
 # What makes a tube. Set on the training masks of abdomen, heart, headneck and mouse, against synthetic aneurysms.
 LEAST_RADII = 7  # of length, unless both ends are cut
@@ -89,7 +89,7 @@ class Tube:
     along_mm : (n,) array
         The distance along that route.
     length_mm : float
-        Of the longest route from the root to the end of a main branch; with several pieces, their sum.
+        Of the longest route from the root to an end; with several pieces, their sum.
     perpendicular, in_slice : Diameters
         Profiles along that route, and the largest widths of all branches.
     is_tubular : bool
@@ -213,9 +213,8 @@ def _measured(solid: Solid, limbs: Sequence[Limb], grid: Grid, axis: int) -> Tub
             parent = len(branches) - 1
         if is_root:  # a piece's other lines follow its first
             lengths.append(0.0)
-            calibre, start = line.limb.calibre, bounds[0]
-        if line.limb.calibre > MAJOR_SHARE * calibre:
-            lengths[-1] = max(lengths[-1], float(bounds[-1] - start))
+            start = bounds[0]
+        lengths[-1] = max(lengths[-1], float(bounds[-1] - start))
 
     widest = int(np.argmax([branch.perpendicular.largest_mm for branch in branches]))
     route = _route(branches, int(next(home[-1] for home in homes if widest in home)))

@@ -40,7 +40,7 @@ def test_each_branch_has_a_row_and_the_structure_the_largest(sac, diameters):
 
 
 # Among them: sacs on the fork, iliac sacs that merge, twigs on a sac, and a sac that the scan cuts through.
-@pytest.mark.parametrize("seed", [5, 17, 20, 33, 50, 169, 189, 190])
+@pytest.mark.parametrize("seed", [5, 17, 20, 33, 50, 169, 189, 190, 2034])
 def test_random_trees(seed):
     mask, diameter = vessel_tree(seed)
     assert measured(mask)["label_1"].tube.perpendicular.largest_mm == pytest.approx(diameter, abs=2)
