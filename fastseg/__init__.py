@@ -17,6 +17,7 @@ from fastseg.core.version import VERSION as __version__
 if TYPE_CHECKING:
     from fastseg.analysis.evaluation import crossval, evaluate
     from fastseg.analysis.measurement import measure
+    from fastseg.analysis.shapes import shapes
     from fastseg.batch.run import BatchResult, segment_batch
     from fastseg.batch.scans import Scan
     from fastseg.core.progress import Progress
@@ -53,6 +54,7 @@ else:  # hidden from type checkers, so that they still find a misspelt name
             "to_simpleitk",
         ),
         "analysis.measurement": ("measure",),
+        "analysis.shapes": ("shapes",),
         "model": ("Model", "load"),
         "result": ("Result",),
         "core.segmentation": ("Case", "Origin", "Segmentation", "Structure"),
@@ -101,6 +103,7 @@ __all__ = [
     "read_labels",
     "read_points",
     "segment_batch",
+    "shapes",
     "to_nibabel",
     "to_simpleitk",
     "train",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fastseg.core.fit import Fit, Points
     from fastseg.core.segmentation import Case, Structure
     from fastseg.core.volume import Volume
+    from fastseg.geometry.shape_space import ShapeSpace
 
 
 class MethodSettings(Protocol):
@@ -92,11 +93,16 @@ class MethodEntry:
 
     tubular: bool  # it outlines one tube, perhaps with a lumen, and needs a start
     _load: Callable[[], object]
+    _load_shapes: Callable[[], object]  # apart, so that segmenting does not import the code for surfaces
 
     def load(self) -> Method[MethodSettings, Engine]:
         """The method's package. Give it only its own settings and models."""
         compiling.watch()
         return cast("Method[MethodSettings, Engine]", self._load())
+
+    def shape_space(self, model: Engine, index: int) -> ShapeSpace:
+        """The mean surface and the modes of the model's structure of this index."""
+        return cast("Callable[[Engine, int], ShapeSpace]", self._load_shapes())(model, index)
 
 
 if TYPE_CHECKING:
@@ -115,7 +121,19 @@ def _aam() -> Method[aam.Settings, aam.AamModel]:
     return aam
 
 
-METHODS = {"asm": MethodEntry(True, _asm), "aam": MethodEntry(False, _aam)}
+def _asm_shapes() -> Callable[[asm.AsmModel, int], ShapeSpace]:
+    from fastseg.asm.shapes import shape_space
+
+    return shape_space
+
+
+def _aam_shapes() -> Callable[[aam.AamModel, int], ShapeSpace]:
+    from fastseg.aam.shapes import shape_space
+
+    return shape_space
+
+
+METHODS = {"asm": MethodEntry(True, _asm, _asm_shapes), "aam": MethodEntry(False, _aam, _aam_shapes)}
 
 
 def method_entry(name: str) -> MethodEntry:

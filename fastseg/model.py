@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -35,6 +35,8 @@ from fastseg.store import seal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from fastseg.geometry.shape_space import ShapeSpace
 
 MAX_LABEL_VALUE = 2**32 - 1
 BUILTIN = Path(__file__).parent / "builtin"
@@ -98,6 +100,13 @@ class Model:
     def notes(self) -> tuple[str, ...]:
         """What training left out, decided or found doubtful."""
         return self.engine.notes
+
+    @cached_property
+    def shape_spaces(self) -> Mapping[str, ShapeSpace]:
+        """Each structure's mean surface, with its modes and their variances."""
+        method = METHODS[self.method]
+        with budget():
+            return {one.name: method.shape_space(self.engine, index) for index, one in enumerate(self.structures)}
 
     def read_image(self, path: PathLike, *, series: str | int | None = None, channel: int | None = None) -> Volume:
         """Read a scan with the channels that this model needs.
@@ -164,7 +173,7 @@ class Model:
             marks = None if start is None else _as_start(start, volume)
             method = METHODS[self.method].load()
             first, *later = parallel_map(lambda frame: self._signed(method.fit(self.engine, frame, marks)), frames)
-        return Result(volume if later else frames[0], first, tuple(later))
+        return Result(volume if later else frames[0], first, tuple(later), self)
 
     def correct(
         self,
@@ -213,7 +222,7 @@ class Model:
         with _fitting(threads):
             fit = METHODS[self.method].load().correct(self.engine, result.frames[index].image, fits[index], given, name)
         fits[index] = self._signed(fit)
-        return Result(result.image, fits[0], tuple(fits[1:]))
+        return Result(result.image, fits[0], tuple(fits[1:]), self)
 
     def _signed(self, fit: Fit) -> Fit:
         return replace(fit, masks=replace(fit.masks, origin=Origin(self.name, self.checksum, VERSION, fit.status)))

@@ -15,6 +15,7 @@ from fastseg.core.arguments import as_path, check_mapping, check_type
 from fastseg.core.errors import InputError, OutputError
 from fastseg.core.fit import Fit, Status
 from fastseg.core.segmentation import Segmentation
+from fastseg.core.threads import budget
 from fastseg.core.types import LabelsLike, check_labels
 from fastseg.core.volume import Volume
 from fastseg.io.names import listed
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     import nibabel
     import SimpleITK
     from matplotlib.figure import Figure
+
+    from fastseg.geometry.shape_space import HasShapes, Shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +46,7 @@ class Result:
     image: Volume
     fit: Fit
     later: tuple[Fit, ...] = ()  # of a time series' other frames
+    _model: HasShapes | None = None
 
     @property
     def _fits(self) -> tuple[Fit, ...]:
@@ -51,7 +55,8 @@ class Result:
     @property
     def frames(self) -> tuple[Result, ...]:
         """A 3D result for each frame of a time series. Any other result is its own only frame."""
-        return tuple(map(Result, self.image.channels, self._fits)) if self.later else (self,)
+        pairs = zip(self.image.channels, self._fits, strict=False)
+        return tuple(Result(image, fit, (), self._model) for image, fit in pairs) if self.later else (self,)
 
     @property
     def labels(self) -> Volume:
@@ -110,6 +115,16 @@ class Result:
         """Each structure's volume in millilitres."""
         voxel_ml = self.masks.grid.voxel_ml
         return {segment.name: segment.voxels * voxel_ml for segment in self.masks.segments}
+
+    @cached_property
+    def shapes(self) -> Mapping[str, Shape]:
+        """Each mask that is not empty as a surface with the same vertices in every case, and its mode scores."""
+        from fastseg.geometry.shape_fitting import fit_shapes
+
+        if self._model is None:
+            raise InputError("only a result that a model made has shapes")
+        with budget():
+            return fit_shapes(self._model.shape_spaces, {one.name: one for one in self.masks.segments}, self.masks.grid)
 
     def probability(self, structure: str) -> Volume:
         """The probability that each voxel belongs to a structure.

@@ -12,7 +12,7 @@ from fastseg.geometry.tube_shape import ring_faces, ring_vertices
 def shape_space(model: AsmModel, index: int) -> ShapeSpace:
     """The shapes of the structure of this index."""
     shape = model.boundaries[index].coarse_shape
-    rings = Rings(len(shape.mean), shape.mean.shape[1], model.direction, straightened=False)
+    rings = Rings(len(shape.mean), shape.mean.shape[1], model.direction, straightened=model.follower is not None)
     changes = [
         ring_vertices(deviation * mode, 0) for deviation, mode in zip(shape.deviations, shape.modes, strict=True)
     ]

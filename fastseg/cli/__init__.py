@@ -23,6 +23,7 @@ COMMANDS = (
     "evaluate",
     "crossval",
     "measure",
+    "shapes",
     "merge",
     "view",
     "info",

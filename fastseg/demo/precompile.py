@@ -63,5 +63,6 @@ def _use(model: Model, example: Example, case: Case) -> None:
     model.correct(result, edge, name, inside=inside, outside=case.image.grid.to_patient(np.maximum(voxels[0] - 2, 0)))
     score_case(case.name, result.masks, case.labels, case.image)
     measure(case.labels, case.image)
+    result.shapes  # noqa: B018 (fitting them compiles their kernel)
     with tempfile.TemporaryDirectory() as scratch:
         write_case(Path(scratch), case.name, case.image, result.masks, case.labels)

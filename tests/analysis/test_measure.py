@@ -187,12 +187,6 @@ def test_a_name_is_not_paired_with_a_running_number():
         fastseg.measure(replace(named, counted=True)).change_to(unnamed)
 
 
-@pytest.mark.parametrize("name", ["masks", "image", "wall", "lumen", "axis", "threads"])
-def test_a_wrong_type_is_named(name):
-    with pytest.raises(fastseg.ArgumentTypeError, match=f"^{name} must be"):
-        fastseg.measure(**{"masks": masks(aneurysm=WALL)} | {name: object()})
-
-
 def test_progress_is_reported():
     seen = []
     fastseg.measure(boxes(((2, 2, 2), (6, 6, 6)), ((9, 9, 2), (14, 14, 6))), progress=seen.append)

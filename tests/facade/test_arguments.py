@@ -32,6 +32,7 @@ def calls(aam_model, asm_model, head_case, aneurysm_case, tmp_path_factory):
         fastseg.load: {"path": "model.h5"},
         fastseg.evaluate: {"predicted": LABELS, "reference": LABELS},
         fastseg.measure: {"masks": LABELS},
+        fastseg.shapes: {"model": aam_model, "inputs": [mask]},
         fastseg.merge: {"labels": [mask], "output": out / "merged.nii"},
         fastseg.segment_batch: {"model": aam_model, "inputs": [scan], "output": out},
         fastseg.read_dataset: {"folder": folder},
