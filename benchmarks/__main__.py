@@ -17,7 +17,7 @@ from fastseg.core.version import VERSION
 SUITE = (
     "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",
     "aam_accuracy", "aam_crossval", "aam_robustness", "aam_speed",
-    "diameters", "shapes",
+    "diameters", "shapes", "label_checks",
     "files", "metrics", "report", "viewer", "batch", "dispatch", "startup",
 )  # fmt: skip
 NOTABLE_CHANGE = 0.1

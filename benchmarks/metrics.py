@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from benchmarks.harness import Context, seconds
 from fastseg import io
@@ -27,7 +29,9 @@ Figures = dict[str, float]
 def run(context: Context) -> dict:
     peers = {"surface_distance": _surface_distance, "medpy": _medpy}
     peers = {name: peer for name, peer in peers.items() if find_spec(name)}
-    times: dict[str, list[float]] = {name: [] for name in ("fastseg", "fastseg_one_thread", *peers)}
+    times: dict[str, list[float]] = {
+        name: [] for name in ("fastseg", "fastseg_one_thread", "scipy_tree_one_thread", *peers)
+    }
     gaps: Figures = {}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         for pair in _pairs(context):
@@ -35,6 +39,8 @@ def run(context: Context) -> dict:
             for name, threads in (("fastseg", None), ("fastseg_one_thread", 1)):
                 with budget(threads):
                     times[name].append(seconds(partial(_ours, *pair)))
+            with budget(1), patch("fastseg.analysis.evaluation.metrics._both_ways", _with_scipy_tree):
+                times["scipy_tree_one_thread"].append(seconds(partial(_ours, *pair)))
             for name, peer in peers.items():
                 times[name].append(seconds(partial(peer, *pair), 3))
                 for key, value in peer(*pair).items():
@@ -57,6 +63,12 @@ def _pairs(context: Context) -> Iterator[tuple[np.ndarray, np.ndarray, Grid]]:
 def _ours(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Figures:
     got, want = (Segment.from_mask(Structure("mask", 1), mask) for mask in (predicted, reference))
     return asdict(compare(got, want, grid))
+
+
+def _with_scipy_tree(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What our own search for nearest points replaces, with the options that build the tree soonest."""
+    tree = partial(KDTree, leafsize=32, balanced_tree=False, compact_nodes=False)
+    return tree(second.T).query(first.T)[0], tree(first.T).query(second.T)[0]
 
 
 def _surface_distance(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Figures:
