@@ -1,10 +1,8 @@
 """Data, cached models and scores for the ASM benchmarks."""
 
-import hashlib
 import pickle
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +11,11 @@ from fastseg import asm
 from fastseg.asm.training.pipeline import train_on_tubes
 from fastseg.core.segmentation import Case
 from fastseg.core.volume import Volume
+from fastseg.geometry.starts import drawn_start
 from fastseg.io import read_dataset, read_image, read_labels
 from fastseg.phantoms import aneurysm as phantom
 
 SCORED_SEEDS, TRAINING_SEEDS = range(23), range(200, 222)
-SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in [*sorted(Path(asm.__file__).parent.glob("*.py")), Path(phantom.__file__)])
-).hexdigest()[:8]
 
 
 class Trial(NamedTuple):
@@ -49,7 +45,7 @@ def cached(context, name, make):
 
 def phantom_trial(seed, size):
     case = phantom.aneurysm(seed, size=size)
-    return Trial(case, phantom.drawn_start(case.labels["aneurysm"]))
+    return Trial(case, drawn_start(case.labels["aneurysm"]))
 
 
 def phantoms(context, seeds):
@@ -71,6 +67,32 @@ def ventricles(context, split):
     ]
 
 
+def hearts(context, split):
+    """The left ventricles of the `heart` set with drawn starts: those in diastole, and those in systole."""
+    trials = []
+    for path in sorted((context.data / "heart" / f"images{split}").glob("*.nii.gz")):
+        labels = read_labels(path.parents[1] / f"labels{split}" / path.name)
+        labels = replace(labels, segments=labels.segments[-1:])
+        trials.append(Trial(Case(path.name, read_image(path), labels), drawn_start(labels[labels.segments[0].name])))
+    return trials[::2], trials[1::2]
+
+
+def centres_of(trial, shares):
+    """The middles of the tube's slices at these shares of its length, in RAS mm."""
+    truth = trial.truth
+    slices = np.rint(np.multiply(shares, truth.inside.shape[2] - 1)).astype(int)
+    voxels = [[*np.argwhere(truth.inside[:, :, index]).mean(axis=0), index] for index in slices]
+    return trial.case.image.grid.to_patient(np.add(voxels, [part.start for part in truth.box]))
+
+
+def status_counts(dice, flagged):
+    """How many poor results, and how many good ones, had a status other than "ok"."""
+    counts = {}
+    for name, chosen in (("under_0.7", dice < 0.7), ("over_0.9", dice > 0.9)):
+        counts |= {name: int(chosen.sum()), f"{name}_flagged": int(flagged[chosen].sum())}
+    return {"results": len(dice), **counts}
+
+
 def settings_for(context, preset, **changes):
     return replace(asm.PRESETS[preset], **((asm.SMALL if context.quick else {}) | changes))
 
@@ -85,7 +107,7 @@ def trained(context, name, trials, preset, **changes):
         model = asm.train(cases, structures, settings, seed=0)
         return model, {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
 
-    return cached(context, f"{name}-{preset}-{SOURCES}", train)
+    return cached(context, f"{name}-{preset}", train)
 
 
 def phantom_model(context, preset):

@@ -1,6 +1,5 @@
-"""The default ASM with rough starts, clicks, corrections and spoilt scans, and how well it knows when it is wrong."""
+"""The default ASM with rough starts, clicks and spoilt scans, and how well it knows when it is wrong."""
 
-import time
 from itertools import chain
 
 import numpy as np
@@ -20,7 +19,6 @@ from benchmarks.harness import flag_counts
 from fastseg import asm
 from fastseg.analysis.measurement.lumen import grow_lumen
 from fastseg.asm.contours import equidistant, normals, outline_of
-from fastseg.core.fit import Points
 from fastseg.core.volume import Volume
 from fastseg.io import read_image
 
@@ -74,25 +72,6 @@ def _by_intensity(model, trials, random):
         name: scored(model, [trial.with_image(change(trial.case.image.array)) for trial in trials])
         for name, change in changes.items()
     }
-
-
-def _corrections(model, trials):
-    """Each point is put on the true boundary where the last result is furthest from it."""
-    dice, seconds = [], []
-    for trial in trials:
-        fit, truth = trial.fit(model), _outlines(trial)
-        fits, full = [fit], sum(fit.seconds.values())
-        for _ in range(5):
-            contours = equidistant(next(iter(fit.contours.values()))[..., :2], 200)
-            errors = np.linalg.norm(truth[:, :, None, :2] - contours[:, None], axis=3).min(axis=2)
-            began = time.perf_counter()
-            fit = asm.correct(model, trial.case.image, fit, Points(truth.reshape(-1, 3)[[errors.argmax()]]))
-            seconds.append((time.perf_counter() - began) / full)
-            fits.append(fit)
-        dice.append([fit.masks.segments[0].dice(trial.truth) for fit in fits])
-    means = np.mean(dice, axis=0)
-    gains = {f"gain_from_{count}": means[count] - means[0] for count in (1, 2, 5)}
-    return {"dice_before": means[0], **gains, "share_of_a_fit's_time": np.median(seconds)}
 
 
 def _spoilt(model, trial, random):
@@ -161,7 +140,6 @@ def study(model, trials, others):
     random = np.random.default_rng(0)
     return {
         "starts": _by_start(model, trials, random),
-        "corrections": _corrections(model, trials),
         "flagging": _flagging(model, trials, random),
         "foreign_scans": _foreign(model, trials, others, random),
     }

@@ -23,7 +23,27 @@ def train(
     seed: int,
     earlier: AsmModel | None = None,
 ) -> AsmModel:
-    """Learn a model. The training code is imported only now, so that segmenting does not wait for it."""
+    """Learn one tube that joins all `structures`, with a nested lumen if `settings.lumen` names one of them.
+
+    Parameters
+    ----------
+    cases : sequence of Case
+    structures : sequence of Structure
+    settings : Settings
+    seed : int
+    earlier : AsmModel, optional
+        A model of the same structures, whose networks are trained further.
+
+    Returns
+    -------
+    AsmModel
+
+    Raises
+    ------
+    InputError
+        If fewer than three cases hold a usable tube.
+    """
+    # Imported only now, so that segmenting does not wait for the training code.
     from fastseg.asm.training import pipeline
 
     return pipeline.train(cases, structures, settings, seed=seed, earlier=earlier)

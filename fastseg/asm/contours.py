@@ -37,6 +37,12 @@ def radii(contours: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(signed_areas(contours)) / np.pi)
 
 
+def unit_circle(count: int) -> np.ndarray:
+    """Landmarks (count, 2) in the order that `equidistant` gives."""
+    angles = np.arange(count) * 2 * np.pi / count
+    return np.column_stack([np.sin(angles), -np.cos(angles)])
+
+
 def centres(contours: np.ndarray) -> np.ndarray:
     return contours.mean(axis=-2, keepdims=True)
 
@@ -48,7 +54,14 @@ def distances_outside(contours: np.ndarray, places: np.ndarray) -> tuple[np.ndar
     lengths = np.linalg.norm(offsets, axis=2)
     nearest = np.arange(len(places)), lengths.argmin(axis=1)
     outwards = normals(dense)[nearest]
-    return np.sum(offsets[nearest] * outwards, axis=1), dense[nearest], outwards
+    heights = np.sum(offsets[nearest] * outwards, axis=1)
+    # Nothing lies deeper inside than the radius, which also holds for a contour that has shrunk to a knot.
+    far = lengths[nearest] > radii(contours)
+    return (
+        np.where(far, lengths[nearest], heights),
+        dense[nearest],
+        np.where(far[:, None], offsets[nearest] / (lengths[nearest][:, None] + 1e-12), outwards),
+    )
 
 
 def subdivide(contours: np.ndarray) -> np.ndarray:

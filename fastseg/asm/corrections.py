@@ -9,10 +9,10 @@ import numpy as np
 
 from fastseg.asm.bending import Demands, bend
 from fastseg.asm.branch import Branch, State
-from fastseg.asm.contours import normals, radii
+from fastseg.asm.contours import normals, radii, unit_circle
 from fastseg.asm.doubts import gaps_outside
 from fastseg.asm.evidence import evidence_in_slices
-from fastseg.asm.fitting import along_course, search_for
+from fastseg.asm.fitting import along_course, search_for, search_slices
 from fastseg.asm.following.course import Mark
 from fastseg.asm.frame import SliceFrame
 from fastseg.asm.outcome import conclude
@@ -122,6 +122,24 @@ def _rerouted(model: AsmModel, image: Volume, state: State, points: Points, watc
     return replace(again, corrections=state.corrections) if len(missed) or wrong[1] < wrong[0] / 2 else state
 
 
+def _restarted(model: AsmModel, state: State, points: Points, watch: Stopwatch) -> State:
+    """In the scan's slices: if the result missed a point inside altogether, start again from there."""
+    (branch,), start = state.branches, state.branches[0].start
+    size = radii(branch.found[0].contours).mean() + 1e-6
+    gaps = gaps_outside(branch, 0, points.inside, relative=False) / size
+    if start.contours or not len(gaps) or not model.tuning.astray_radii < gaps.max() < np.inf:
+        return state
+    (place,), (index,) = start.frame.locate(points.inside[[gaps.argmax()]])
+    again = search_slices(model, replace(start, dots=dict.fromkeys([*start.dots, int(index)], place)), watch)
+    if gaps_outside(again, 0, points.inside).max() > 0:  # the search finds nothing there, so the points must draw it
+        circle = place + model.tuning.pull_radii * model.radius * unit_circle(model.settings.points)
+        found = tuple(Found(np.tile(circle, (len(again.slices), 1, 1)), 0 * one.certainty) for one in again.found)
+        if size > radii(circle):
+            return state
+        again = replace(again, found=found)
+    return State((again,), (), state.corrections)
+
+
 def _by_boundary(state: State, points: Points, boundary: int | None) -> list[Points]:
     """Without a named `boundary`, a boundary point goes to the nearest one, and the other points to the wall."""
     count = len(state.branches[0].found)
@@ -172,12 +190,15 @@ def correct(model: AsmModel, image: Volume, previous: Fit, points: Points, struc
         if len(new) > 1:  # what lies in the lumen lies within the wall
             new[0] = new[0].joined(Points(inside=np.vstack([new[1].inside, new[1].boundary])))
         state = replace(state, corrections=tuple(map(Points.joined, state.corrections, new)))
-        refitted = _rerouted(model, image, state, new[0], watch) if model.follower else state
+        refitted = (
+            _rerouted(model, image, state, new[0], watch) if model.follower else _restarted(model, state, new[0], watch)
+        )
+        afresh = refitted is not state
         wanted = points.boundary if model.follower else np.vstack([points.boundary, points.inside])
         if np.isinf(_gaps(refitted, 0, wanted)).all(axis=0).any():
             raise InputError("the correction has a point beyond the ends of the tube: give a longer start instead")
         for boundary, given in enumerate(state.corrections):
-            if len(new[boundary].every) or (refitted.marks is not state.marks and len(given.every)):
+            if len(new[boundary].every) or (afresh and len(given.every)):
                 refitted = _corrected(model, refitted, boundary, given, watch)
         return conclude(model, image, refitted, watch)
 

@@ -17,19 +17,19 @@ from fastseg.core.segmentation import Segment
 from fastseg.core.volume import Volume
 from fastseg.geometry.curves import unit
 
-UNUSUAL_DEVIATIONS = 3.0  # of the training tubes' log sizes, from their median
-LEAST_DEVIATION = 0.08  # a few training tubes may be alike by chance
+# Tuned on the training cases of the ventricle and heart sets.
+UNUSUAL_DEVIATIONS = 3.0  # of the training tubes' sizes, from their median
+LEAST_DEVIATION = 0.1  # of that median: a few training tubes may be alike by chance
 SAME_DIRECTION = 0.97  # the cosine above which a header can be compared with those of training
 
 
 def _unusual(size: float, usual: np.ndarray) -> str:
     """Whether a size is "smaller" or "larger" than those of training; empty if it is neither."""
-    logs = np.log(usual)
-    middle = float(np.median(logs))
-    deviation = max(1.48 * float(np.median(np.abs(logs - middle))), LEAST_DEVIATION)
-    if abs(np.log(size + 1e-6) - middle) < UNUSUAL_DEVIATIONS * deviation:
-        return ""
-    return "smaller" if size < np.exp(middle) else "larger"
+    middle = float(np.median(usual))
+    reach = UNUSUAL_DEVIATIONS * max(1.48 * float(np.median(np.abs(usual - middle))), LEAST_DEVIATION * middle)
+    if size < min(max(middle - reach, usual.min() / 2), usual.min()):
+        return "smaller"
+    return "larger" if size > max(middle + reach, usual.max()) else ""
 
 
 def _unlike_training(model: AsmModel, branch: Branch, frame: SliceFrame) -> Iterator[str]:
@@ -69,8 +69,8 @@ def doubts_about(model: AsmModel, image: Volume, state: State) -> Iterator[str]:
         yield "the boundary looks unlike those of the training scans"
     if state.marks:
         clicks = np.array([mark.point for mark in state.marks])
-        gaps = np.min([gaps_outside(branch, 0, clicks) for branch in state.branches], axis=0)
-        if (np.isfinite(gaps) & (gaps > model.tuning.missed_radii)).any():
+        gaps = np.min([gaps_outside(branch, 0, clicks, relative=False) for branch in state.branches], axis=0)
+        if (np.isfinite(gaps) & (gaps > model.tuning.missed_radii * model.radius)).any():
             yield "a click of the start lies outside the result"
     if isinstance(frame := state.branches[0].start.frame, SliceFrame):
         yield from _unlike_training(model, state.branches[0], frame)

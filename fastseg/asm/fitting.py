@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastseg.asm.branch import Branch, Channels, State
-from fastseg.asm.contours import centres, equidistant, radii, signed_areas, spread_out
+from fastseg.asm.contours import centres, equidistant, radii, signed_areas, spread_out, unit_circle
 from fastseg.asm.evidence import evidence_along_course, evidence_in_slices
-from fastseg.asm.following.course import Mark
+from fastseg.asm.following.course import CourseRules, Mark
 from fastseg.asm.following.follower import Follower
 from fastseg.asm.following.tree import Stretch, sections_through
 from fastseg.asm.frame import BETWEEN, CurvedFrame, SliceFrame
@@ -72,7 +72,11 @@ def search_from(model: AsmModel, start: Start, watch: Stopwatch) -> Branch:
             for i, dot in start.dots.items()
         ):
             break
-        branch = search_slices(model, replace(start, dots=middles), watch)
+        again = search_slices(model, replace(start, dots=middles), watch)
+        before, after = (model.boundaries[0].calibration.expected_dice(one.evidence[0]) for one in (branch, again))
+        if after < before - model.tuning.restart_loss:
+            break
+        branch = again
     return branch
 
 
@@ -92,13 +96,14 @@ def _in_slices(model: AsmModel, image: Volume, marks: Volume | np.ndarray, watch
     return State((branch,), tuple(map(Mark, dots)))
 
 
-def _bridged(found: Found, trust: np.ndarray) -> Found:
+def _bridged(found: Found, sharpness: np.ndarray, rules: CourseRules) -> Found:
     """Contours that the follower doubts give way to their neighbours', or else to the circle that was expected."""
-    rows = np.arange(len(trust))
-    window = np.exp(-np.abs(rows - rows[:, None]) / 1.5) * trust**2
-    angles = np.arange(found.contours.shape[1]) * 2 * np.pi / found.contours.shape[1]
-    circle = 0.02 * np.column_stack([np.sin(angles), -np.cos(angles)])
-    usual = (np.tensordot(window, found.contours, 1) + circle) / (window.sum(axis=1) + 0.02)[:, None, None]
+    rows, trust = np.arange(len(sharpness)), rules.trust(sharpness)
+    window = np.exp(-np.abs(rows - rows[:, None]) / rules.bridge_sections) * trust**2
+    circle = rules.least_weight * unit_circle(found.contours.shape[1])
+    usual = (np.tensordot(window, found.contours, 1) + circle) / (window.sum(axis=1) + rules.least_weight)[
+        :, None, None
+    ]
     return Found(usual + trust[:, None, None] * (found.contours - usual), found.certainty)
 
 
@@ -113,7 +118,7 @@ def _search_sections(
     pieces = [lens.pieces(maps, hints, 0 * hints) for maps in inside]
     sharpness = [lens.moments(maps)[2] for maps in (pieces[0], *inside[1:])]
     found = [follower.outline(maps, piece, settings, model.tuning) for maps, piece in zip(logits, pieces, strict=True)]
-    found[0] = _bridged(found[0], follower.course.trust(sharpness[0]))
+    found[0] = _bridged(found[0], sharpness[0], follower.course)
     found = [Found(part.contours * model.radius, part.certainty) for part in found]
     watch.lap("sections")
     start = Start(frame, {}, {int(end): np.zeros(2) for end in slices[[0, -1]]})
@@ -142,7 +147,6 @@ def along_course(
     follower, sampled, branches = model.follower, for_sampling(image), []
     assert follower is not None
     for stretch in sections_through(model, follower, sampled, marks, avoided, watch):
-        watch.lap("course")
         frame = CurvedFrame.across(sampled, stretch.sweep, model.radius, float(model.steps[0]), image.grid)
         branches.append(_search_sections(model, follower, frame, stretch, watch))
     return State(tuple(branches), tuple(marks))

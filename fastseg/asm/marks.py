@@ -15,7 +15,6 @@ from fastseg.core.volume import Volume, bounding_box
 
 CLOSED_CURVE_POINTS = 128
 ONE_SLICE = "the start marks only one slice: it needs the first and the last slice of the tube"
-LARGEST_GAP = 0.5  # of an outline's width
 
 
 class Sketch(NamedTuple):
@@ -50,11 +49,11 @@ def _axis_of_clicks(voxels: np.ndarray, image: Volume, model: AsmModel) -> int:
     )
 
 
-def _closed(plane: np.ndarray) -> np.ndarray:
+def _closed(plane: np.ndarray, largest_gap: float) -> np.ndarray:
     """A drawing with any outline that has small gaps closed and filled. Filled shapes stay as they are."""
     from scipy import ndimage
 
-    reach = LARGEST_GAP / 2 * min(part.stop - part.start for part in bounding_box(plane[..., None])[:2])
+    reach = largest_gap / 2 * min(part.stop - part.start for part in bounding_box(plane[..., None])[:2])
     margin = int(reach) + 2
     padded = np.pad(plane, margin)
     distances = ndimage.distance_transform_edt(~padded)
@@ -71,7 +70,9 @@ def _closed(plane: np.ndarray) -> np.ndarray:
     return plane
 
 
-def _pieces(plane: np.ndarray, frame: SliceFrame, box: tuple[slice, ...]) -> list[tuple[np.ndarray, int]]:
+def _pieces(
+    plane: np.ndarray, frame: SliceFrame, box: tuple[slice, ...], largest_gap: float
+) -> list[tuple[np.ndarray, int]]:
     """The outline and the pixel count of each separate mark in one slice, the largest first."""
     outline, count = frame.outline(plane, box), int(np.count_nonzero(plane))
     rows, columns = (part.stop - part.start for part in bounding_box(plane[..., None])[:2])
@@ -79,7 +80,7 @@ def _pieces(plane: np.ndarray, frame: SliceFrame, box: tuple[slice, ...]) -> lis
         return [(outline, count)]  # one plain shape, as nearly always: SciPy need not be imported
     from scipy import ndimage
 
-    labels, number = ndimage.label(ndimage.binary_fill_holes(_closed(plane)), np.ones((3, 3)))
+    labels, number = ndimage.label(ndimage.binary_fill_holes(_closed(plane, largest_gap)), np.ones((3, 3)))
     pieces = [
         (frame.outline(labels == label, box), int(np.count_nonzero(labels == label))) for label in range(1, number + 1)
     ]
@@ -107,7 +108,7 @@ def _from_mask(model: AsmModel, image: Volume, mask: Volume, reverse: bool) -> S
             if is_end
             else tuning.dot_radii * model.radius
         )
-        pieces = _pieces(marks[:, :, index], frame, box)
+        pieces = _pieces(marks[:, :, index], frame, box, tuning.largest_gap)
         for outline, count in pieces:
             if count < 0.1 * pieces[0][1]:  # a slip of the brush
                 break

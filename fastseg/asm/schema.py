@@ -105,7 +105,26 @@ class AsmModel:
 
 
 def mode_points(model: AsmModel, mode: int, deviations: float) -> np.ndarray:
-    """The mean tube moved along one mode (from 0): (slices, points, 3) in mm, with z along the tube."""
+    """The mean tube, moved along one mode.
+
+    Parameters
+    ----------
+    model : AsmModel
+    mode : int
+        Counted from 0.
+    deviations : float
+        How far, in that mode's standard deviations.
+
+    Returns
+    -------
+    (slices, points, 3) array
+        In mm, with z along the tube. The tube of a model that follows its course is straightened.
+
+    Raises
+    ------
+    InputError
+        If the model has no such mode.
+    """
     shape = model.boundaries[0].coarse_shape
     if not 0 <= mode < len(shape.modes):
         raise InputError(f"the model has {len(shape.modes)} modes, so there is no mode {mode}")

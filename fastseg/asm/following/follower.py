@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastseg.asm.contours import smooth_round
+from fastseg.asm.contours import smooth_round, unit_circle
 from fastseg.asm.following.course import CourseRules
 from fastseg.asm.following.route import RouteRules
 from fastseg.asm.grey_values import GreyScale, filled, normalise
@@ -25,7 +25,6 @@ from fastseg.kernels.flood import pieces_at
 from fastseg.network.unet import Network
 
 CHANNELS = 8
-RAY_SAMPLES = 24
 AROUND = np.indices((3, 3)).reshape(2, -1).T - 1
 
 
@@ -111,6 +110,7 @@ class Follower:
     course: CourseRules
     sure: float = 6.0  # see `response_to`
     near: int = 2
+    ray_samples: int = 24  # from the centroid to twice the radius
 
     def look(self, image: Volume, sweep: Sweep, hints: np.ndarray, tuning: Tuning) -> np.ndarray:
         """The logits (outputs, n, y, x) of lying inside, in each plane of a scan from `for_sampling`."""
@@ -128,10 +128,11 @@ class Follower:
         """The best closed contour round the piece `inside` of each map (n, y, x), by the search's regulariser."""
         lens = self.lens
         centroids, radii, _ = lens.moments(inside)
-        angles = np.arange(settings.points) * 2 * np.pi / settings.points
-        rays = np.maximum(radii, 0.3)[:, None, None] * np.column_stack([np.sin(angles), -np.cos(angles)])
-        maps = Level(np.ascontiguousarray(logits), np.full(2, lens.across[0]), np.eye(2) / lens.pixel, 2 / RAY_SAMPLES)
-        lines = maps.sample(np.arange(len(logits)), centroids[:, None] + rays, rays, RAY_SAMPLES)
+        rays = np.maximum(radii, 0.3)[:, None, None] * unit_circle(settings.points)
+        maps = Level(
+            np.ascontiguousarray(logits), np.full(2, lens.across[0]), np.eye(2) / lens.pixel, 2 / self.ray_samples
+        )
+        lines = maps.sample(np.arange(len(logits)), centroids[:, None] + rays, rays, self.ray_samples)
         moves, certainty = best_moves(
             response_to(lines, self.sure, self.near), settings.smoothness, tuning.largest_jump
         )
@@ -140,3 +141,4 @@ class Follower:
 
     def check(self) -> None:
         require(self.network.inputs == CHANNELS and 0.1 <= self.sure <= 50 and 1 <= self.near <= 8, "the follower")
+        require(8 <= self.ray_samples <= 64, "the follower")

@@ -10,12 +10,15 @@ import numpy as np
 from fastseg.asm.grey_values import filled
 from fastseg.core.checks import check_settings
 from fastseg.core.volume import Volume
+from fastseg.geometry.curves import arc_length, resampled
 from fastseg.geometry.routes import cheapest_routes
 from fastseg.kernels.coarse import corner_means
 
 NEIGHBOURHOOD = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 RANGES = {
-    **dict.fromkeys(("step", "margin", "shallowest", "tolerance", "noise_tolerance", "edge"), (0.01, 100)),
+    **dict.fromkeys(
+        ("step", "margin", "shallowest", "tolerance", "noise_tolerance", "edge", "brighter", "dearest"), (0.01, 100)
+    ),
     "deepest": (1, 8),
     "background_hu": (-1000, 1000),
     "most_voxels": (1000, 10**7),
@@ -33,6 +36,8 @@ class RouteRules:
     tolerance: float = 0.22  # grey values this near the clicks' are lumen, as a share of its contrast to the background
     noise_tolerance: float = 3.5  # or in standard deviations of the noise, if that is more
     edge: float = 1.0  # a step in grey value of so many tolerances is an edge
+    brighter: float = 1.5  # brighter values get this much more tolerance
+    dearest: float = 4.0  # a voxel costs as many edges as it is tolerances unlike the lumen, up to this
     background_hu: float = -100.0  # in CT, contrast is taken against fat
 
     most_voxels: int = 1_500_000  # a longer route gets a coarser grid
@@ -99,7 +104,7 @@ class Terrain:
             ).max()
         noise = 1.48 * np.median(np.abs(around - levels[:, None]))
         tolerance = np.float32(max(rules.tolerance * abs(contrast), rules.noise_tolerance * noise, 1e-20))
-        excess = np.maximum(levels.min() - values, (values - levels.max()) / 1.5) / tolerance
+        excess = np.maximum(levels.min() - values, (values - levels.max()) / rules.brighter) / tolerance
         inside = excess < 1
         for axis in range(3):
             rows, flags = np.moveaxis(values, axis, 0), np.moveaxis(inside, axis, 0)
@@ -107,12 +112,18 @@ class Terrain:
             flags[:-1] &= rise < rules.edge * tolerance  # the darker side of an edge is wall
             flags[1:] &= rise > -rules.edge * tolerance
         by_depth = (rules.shallowest + np.sqrt(np.arange(256, dtype=np.float32))) ** -2
-        self.costs = by_depth.astype(np.float32)[_depths(inside, rules.deepest)] * np.clip(excess, 1, 4)
+        self.costs = by_depth.astype(np.float32)[_depths(inside, rules.deepest)] * np.clip(excess, 1, rules.dearest)
 
     def avoid(self, points: np.ndarray, reach: float) -> None:
         """Make routes keep `reach` mm away from RAS `points`, if they can."""
         for point in points:
             self.costs[self.grid.box_around(point, reach)] += self.costs.max()
+
+    def favour(self, lines: Sequence[np.ndarray]) -> None:
+        """Make RAS lines (n, 3) by far the cheapest ways."""
+        points = np.vstack([resampled(line, int(2 * arc_length(line)[-1] / self.step) + 2) for line in lines])
+        voxels = np.rint(self.grid.to_voxels(points)).astype(int)
+        self.costs[tuple(voxels[((voxels >= 0) & (voxels < self.grid.shape)).all(axis=1)].T)] = self.costs.min() / 10
 
     def routes_from_first(self) -> list[np.ndarray]:
         """Join the marks into a tree, each in turn to the tree so far, and give the RAS way (n, 3) to each."""

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastseg.asm.following.course import Course, Mark, Measure, settle, slice_normals
+from fastseg.asm.following.course import Course, CourseRules, Mark, in_slice, lay_out, settled, slice_normals
 from fastseg.asm.following.follower import Follower
 from fastseg.asm.following.route import Terrain
+from fastseg.asm.following.tracking import narrowest_section, tracks_from
 from fastseg.core.logistic import logistic
 from fastseg.core.progress import Stopwatch
 from fastseg.core.volume import Volume
-from fastseg.geometry.curves import arc_length, frames, resampled, unit
+from fastseg.geometry.curves import arc_length, resampled, unit
 from fastseg.geometry.surfaces import slice_axis
 from fastseg.geometry.sweep import Sweep
 
@@ -29,6 +31,7 @@ class Stretch(NamedTuple):
     rows: np.ndarray  # the plane of each mark
     marks: list[Mark]  # the two ends, and any drawn between
     route: np.ndarray  # (n, 3): RAS points in the lumen
+    trust: float  # from 0 to 1, in the second worst section of the last pass
 
 
 def _covered(mark: Mark) -> np.ndarray:
@@ -73,80 +76,115 @@ def _trunk(ways: Sequence[np.ndarray], marks: Sequence[Mark], radius: float) -> 
     return min(combinations(ends, 2), key=lambda pair: limbs[pair[0]] @ limbs[pair[1]])
 
 
-def _across_stub(ends: list[Mark], measure: Measure, image: Volume, radius: float) -> list[Mark]:
-    """For clicks too close to tell the direction: of the scan's slices and their own, take the narrowest section."""
-    chord = ends[1].point - ends[0].point
-    normals = np.vstack([slice_normals(image.grid), unit(chord)])
-    favour = np.where(np.arange(4) == slice_axis(image.grid), 0.85, 1) * [1, 1, 1, 1.05]
-    apart = np.abs(normals @ chord) > 0.5 * np.append(image.spacing, 0)
-    normals, favour = normals[apart], favour[apart]
-    middle = np.tile(ends[0].point + chord / 2, (len(normals), 1))
-    sweep = Sweep(middle, radius * np.vstack([frames(normal[None]) for normal in normals]))
-    for _ in range(2):
-        centroids, sizes, sharpness = measure(sweep)
-        sweep = Sweep(sweep.to_patient(centroids[:, None])[:, 0], sweep.axes * np.maximum(sizes, 0.4)[:, None, None])
-    normal = normals[(favour * sweep.scales / (sharpness + 1e-3) ** 2).argmin()]
-    return [mark._replace(normal=normal) for mark in ends]
-
-
 def _gaps(sweep: Sweep, point: np.ndarray) -> np.ndarray:
     """The distance from the middle of each section to a point, in its radii."""
     return np.linalg.norm(sweep.origins - point, axis=1) / sweep.scales
 
 
-def sections_through(
-    model: AsmModel, follower: Follower, image: Volume, marks: Sequence[Mark], avoided: np.ndarray, watch: Stopwatch
-) -> Iterator[Stretch]:
-    """The sections of the trunk and then of each branch."""
-    rules, radius = follower.course, model.radius
-    marks = sorted(marks, key=lambda mark: (round(mark.point @ model.direction, 3), *mark.point.round(3)))
-    terrain = Terrain(image, [_covered(mark) for mark in marks], radius, model.modality, follower.route)
-    terrain.avoid(avoided, radius / 2)
-    ways = terrain.routes_from_first()
-    watch.lap("route")
+@dataclass(frozen=True, eq=False)
+class _Surveyor:
+    """Lays sections along ways through one scan."""
 
-    def along(way: np.ndarray, ends: list[Mark]) -> Stretch:
+    model: AsmModel
+    follower: Follower
+    image: Volume
+    marks: list[Mark]
+
+    @property
+    def expected(self) -> float:
+        """The radius that a first look assumes."""
+        return self.follower.course.first_radius * self.model.radius
+
+    def see(self, sweep: Sweep, hints: np.ndarray) -> np.ndarray:
+        return logistic(self.follower.look(self.image, sweep, hints, self.model.tuning))
+
+    def _across_stub(self, ends: list[Mark]) -> list[Mark]:
+        """For clicks too close to tell the direction: of the scan's slices and their own, the narrowest section."""
+        grid, chord = self.image.grid, ends[1].point - ends[0].point
+        normals = np.vstack([slice_normals(grid), unit(chord + 1e-9)])
+        favour = np.where(np.arange(4) == slice_axis(grid), self.follower.course.slice_favour, 1)
+        apart = np.append(np.abs(normals[:3] @ chord) > grid.spacing / 2, True)
+        best = narrowest_section(
+            ends[0].point + chord / 2, normals[apart], favour[apart], self.expected, self.see, self.follower.lens
+        )[0]
+        return [mark._replace(normal=normals[apart][best]) for mark in ends]
+
+    def along(self, way: np.ndarray, ends: list[Mark], ways: Sequence[np.ndarray]) -> Stretch:
+        """The sections along one `way` of the tree whose `ways` lead to each mark."""
+        rules, lens, grid, typical = self.follower.course, self.follower.lens, self.image.grid, self.model.radius
+
         def measure(sweep: Sweep) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             hints = sweep.crossings(way)
-            inside = logistic(follower.look(image, sweep, hints, model.tuning)[0])
-            return follower.lens.moments(follower.lens.pieces(inside, hints, 0 * hints))
+            return lens.moments(lens.pieces(self.see(sweep, hints)[0], hints, 0 * hints))
 
-        line = np.vstack([ends[0].point, way[1:-1], ends[1].point])
-        length, expected = arc_length(line)[-1], rules.first_radius * radius
-        if length < rules.stubby * expected and ends[0].normal is None and ends[1].normal is None:
-            ends, line = _across_stub(ends, measure, image, expected), line[[0, -1]]
-        on_way = [
+        drawn = [
             mark
-            for mark, own in zip(marks, ways, strict=True)
+            for mark, own in zip(self.marks, ways, strict=True)
             if mark.outline is not None and not any(mark is end for end in ends)
             if np.linalg.norm(way - own[-1], axis=1).min() < np.linalg.norm(mark.outline - mark.point, axis=1).max()
         ]
-        count, through = int(4 * length / expected) + 3, [ends[0], *on_way, ends[1]]
-        course = Course(resampled(line, count), np.full(count, expected), np.ones(count))
-        return Stretch(*settle(course, through, measure, image.grid, radius, rules), through, way)
+        line = np.vstack([ends[0].point, way[1:-1], ends[1].point])
+        length = arc_length(line)[-1]
+        if length < rules.stubby * self.expected and ends[0].normal is None and ends[1].normal is None:
+            ends, line = self._across_stub(ends), line[[0, -1]]
+        ends = [
+            in_slice(end, line[::step], self.expected, grid, rules) for end, step in zip(ends, (1, -1), strict=True)
+        ]
+        count, through = int(4 * length / self.expected) + 3, [ends[0], *drawn, ends[1]]
+        course = Course(resampled(line, count), np.full(count, self.expected), np.ones(count))
+        course = settled(course, ends, measure, typical, rules)
+        sweep, rows = lay_out(course, through, rules.spacing, typical, rules)
+        return Stretch(sweep, rows, through, way, float(np.sqrt(np.sort(course.weights)[1])))
 
-    first, last = sorted(_trunk(ways, marks, radius))
-    done = [along(_way(ways, first, last), [marks[first], marks[last]])]
-    yield done[0]
-    while True:
-        gaps = [min(_gaps(one.sweep, mark.point).min() for one in done) for mark in marks]
-        ended = [any(mark is one.marks[-1] or mark is one.marks[0] for one in done) for mark in marks]
-        end = int(np.where(ended, 0, gaps).argmax())
-        if ended[end] or gaps[end] < rules.branch_gap:
-            return
-        way = _joining(ways, end, (first, last), [one.sweep for one in done])
-        done.append(along(way, [Mark(way[0]), marks[end]]))
-        yield done[-1]
+    def trunk(self, ways: Sequence[np.ndarray]) -> tuple[tuple[int, int], Stretch]:
+        first, last = sorted(_trunk(ways, self.marks, self.model.radius))
+        return (first, last), self.along(_way(ways, first, last), [self.marks[first], self.marks[last]], ways)
 
 
-def _joining(ways: Sequence[np.ndarray], end: int, trunk: tuple[int, int], sweeps: Sequence[Sweep]) -> np.ndarray:
+def sections_through(
+    model: AsmModel, follower: Follower, image: Volume, marks: Sequence[Mark], avoided: np.ndarray, watch: Stopwatch
+) -> list[Stretch]:
+    """The sections of the trunk, and then of each branch."""
+    rules = follower.course
+    marks = sorted(marks, key=lambda mark: (round(mark.point @ model.direction, 3), *mark.point.round(3)))
+    surveyor = _Surveyor(model, follower, image, marks)
+    terrain = Terrain(image, [_covered(mark) for mark in marks], model.radius, model.modality, follower.route)
+    terrain.avoid(avoided, model.radius / 2)
+    ways = terrain.routes_from_first()
+    watch.lap("route")
+    ends, trunk = surveyor.trunk(ways)
+    if trunk.trust < rules.track_below and len(trunk.route) > 1:
+        watch.lap("course")
+        terrain.favour(tracks_from(trunk.route[[0, -1]], surveyor.expected, surveyor.see, follower.lens, rules))
+        terrain.avoid(avoided, model.radius / 2)
+        tracked = terrain.routes_from_first()
+        if max(_gaps(trunk.sweep, point).min() for point in _way(tracked, *ends)) > 1:
+            other_ends, other = surveyor.trunk(tracked)
+            if other.trust > trunk.trust:
+                ways, ends, trunk = tracked, other_ends, other
+        watch.lap("tracking")
+    stretches, waiting = [trunk], [index for index in range(len(marks)) if index not in ends]
+    while waiting:
+        gaps = [min(_gaps(one.sweep, marks[index].point).min() for one in stretches) for index in waiting]
+        if max(gaps) < rules.branch_gap:
+            break
+        end = waiting.pop(int(np.argmax(gaps)))
+        way = _joining(ways, end, ends, [one.sweep for one in stretches], rules)
+        stretches.append(surveyor.along(way, [Mark(way[0]), marks[end]], ways))
+    watch.lap("course")
+    return stretches
+
+
+def _joining(
+    ways: Sequence[np.ndarray], end: int, trunk: tuple[int, int], sweeps: Sequence[Sweep], rules: CourseRules
+) -> np.ndarray:
     """The way to a mark from a little inside the sections so far, coming from the side that needs the lesser turn."""
     options = []
     for root in trunk:
         way = _way(ways, end, root)
         gaps = np.array([min(_gaps(sweep, point).min() for sweep in sweeps) for point in way])
-        entry = int(np.append(gaps[:-1] < 0.8, True).argmax())
-        reach = 2 * min((sweep.scales[_gaps(sweep, way[entry]).argmin()] for sweep in sweeps), default=0)
+        entry = int(np.append(gaps[:-1] < rules.branch_entry, True).argmax())
+        reach = rules.branch_overlap * min(sweep.scales[_gaps(sweep, way[entry]).argmin()] for sweep in sweeps)
         along = arc_length(way)
         way = way[along <= along[entry] + reach]
         bend = way[along[: len(way)] >= along[entry] - reach]

@@ -141,13 +141,14 @@ def _measured(
     sizes = np.array([(tube.length, wall.mean()) for tube, wall in zip(tubes, walls, strict=True)])
     if isinstance(frame := tubes[0].frame, CurvedFrame):
         radius, steps = frame.radius, np.array([frame.step])
+        tuning = Tuning(missed_radii=0.15)  # a route starts at the clicks, so they must lie inside
     else:
-        radius = float(np.median(sizes[:, 1]))
+        radius, tuning = float(np.median(sizes[:, 1])), Tuning()
         steps = _sample_steps(float(spacing[:2].mean()), radius, settings)
     hounsfield = bool(np.mean([tube.crop.hounsfield for tube in tubes]) > 0.5)
     return AsmModel(
         settings=settings,
-        tuning=Tuning(),
+        tuning=tuning,
         follower=None,
         structures=structures,
         modality=settings.modality if settings.modality != "auto" else "ct" if hounsfield else "mr",
@@ -184,7 +185,9 @@ def train_on_tubes(
     """
     model = _measured(tubes, structures, direction, settings)
     if earlier:
-        kept = {name: getattr(earlier, name) for name in ("follower", "boundaries", "modality", "steps", "radius")}
+        kept = {
+            name: getattr(earlier, name) for name in ("tuning", "follower", "boundaries", "modality", "steps", "radius")
+        }
         model = replace(model, **kept)
     cases = parallel_map(lambda tube: prepare_case(model, tube), tubes)
     misplaced = _misplaced(cases, settings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastseg.asm.contours import equidistant, interpolate, outline_of
-from fastseg.asm.following.course import Course, CourseRules, Mark, settle
+from fastseg.asm.following.course import Course, CourseRules, Mark, lay_out, settled
 from fastseg.asm.following.follower import Lens
 from fastseg.asm.frame import BETWEEN, CurvedFrame, Frame, SliceFrame
 from fastseg.asm.grey_values import GreyScale
@@ -100,7 +100,8 @@ def tube_along(crop: Crop, line: np.ndarray, radii: np.ndarray, typical: float) 
     def measure(sweep: Sweep) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return lens.moments(_seen(lens, sweep, wall))
 
-    sweep = settle(course, [Mark(end) for end in course.centres[[0, -1]]], measure, None, typical, rules).sweep
+    ends = [Mark(end) for end in course.centres[[0, -1]]]
+    sweep = lay_out(settled(course, ends, measure, typical, rules), ends, rules.spacing, typical, rules).sweep
     fine = replace(lens, size=80, pixel=1 / 22)
     pictures = [_seen(fine, sweep, wall)]
     pictures += [sweep.sample(lumen, fine.size, fine.pixel) * (pictures[0] > 0.5) for lumen in crop.masks[1:]]

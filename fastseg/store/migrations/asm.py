@@ -9,11 +9,13 @@ from fastseg.store.tree import Tree
 FORMAT_1_TUNING = {
     "dot_radii": 0.35,
     "end_dot_radii": 0.12,
+    "largest_gap": 0.5,  # format 1 lost such an outline altogether
     "start_rounds": 4,
     "free_weight": 0.2,
     "drawing_error": 0.3,
     "restarts": 0,
     "settled_radii": 0.2,
+    "restart_loss": 0.02,
     "missed_radii": 100.0,
     "margin_radii": 2.2,
     "window_radii": 1.6,
@@ -28,9 +30,9 @@ FORMAT_1_TUNING = {
     "sure_steps": 0.3,
     "unsure_steps": 2.5,
     # Corrections had another method, whose numbers mean nothing to this one.
-    "pull_radii": 0.2,
+    "pull_radii": 0.3,
     "pull_growth": 1.0,
-    "pull_fade": 1.3,
+    "pull_fade": 0.9,
     "gross_radii": 0.35,
     "astray_radii": 1.0,
 }
