@@ -130,7 +130,8 @@ def _restarted(model: AsmModel, state: State, points: Points, watch: Stopwatch) 
     if start.contours or not len(gaps) or not model.tuning.astray_radii < gaps.max() < np.inf:
         return state
     (place,), (index,) = start.frame.locate(points.inside[[gaps.argmax()]])
-    again = search_slices(model, replace(start, dots=dict.fromkeys([*start.dots, int(index)], place)), watch)
+    dots: dict[int, np.ndarray] = dict.fromkeys([*start.dots, int(index)], np.asarray(place))
+    again = search_slices(model, replace(start, dots=dots), watch)
     if gaps_outside(again, 0, points.inside).max() > 0:  # the search finds nothing there, so the points must draw it
         circle = place + model.tuning.pull_radii * model.radius * unit_circle(model.settings.points)
         found = tuple(Found(np.tile(circle, (len(again.slices), 1, 1)), 0 * one.certainty) for one in again.found)
