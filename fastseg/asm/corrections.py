@@ -14,7 +14,7 @@ from fastseg.asm.doubts import gaps_outside
 from fastseg.asm.evidence import evidence_in_slices
 from fastseg.asm.fitting import along_course, search_for, search_slices
 from fastseg.asm.following.course import Mark
-from fastseg.asm.frame import SliceFrame
+from fastseg.asm.frame import CurvedFrame, SliceFrame
 from fastseg.asm.outcome import conclude
 from fastseg.asm.regulariser import Found
 from fastseg.asm.schema import AsmModel
@@ -24,6 +24,7 @@ from fastseg.core.fit import Fit, Points
 from fastseg.core.progress import Stopwatch
 from fastseg.core.threads import budget
 from fastseg.core.volume import Volume
+from fastseg.geometry.sweep import Sweep
 
 Item = TypeVar("Item")
 
@@ -84,19 +85,12 @@ def _refit(
     if not (unmet := np.abs(moves) > 0.1 * demands.margins).any():
         return branch
     if not boundary:  # a point that contradicts a drawing overrules it
-        overruled = set(indices[np.abs(moves) > 1.5 * demands.margins].tolist()) | set(
-            indices[unmet & (sides == 0)].tolist()
-        )
-        start = start.without_drawings(overruled)
+        overruled = np.where(sides == 0, unmet, np.abs(moves) > 1.5 * demands.margins)
+        start = start.without_drawings(set(indices[overruled].tolist()))
     # The pyramid must reach the points, however far off they are.
     reach = bend(found.contours, start.frame.heights(branch.slices), demands, model.tuning)[0]
-    search = search_for(
-        model,
-        start,
-        branch.slices,
-        np.where(radii(reach)[:, None, None] > radii(found.contours)[:, None, None], reach, found.contours),
-        watch,
-    )
+    wider = (radii(reach) > radii(found.contours))[:, None, None]
+    search = search_for(model, start, branch.slices, np.where(wider, reach, found.contours), watch)
     search = search.for_inner(model.boundaries[boundary]) if boundary else search
     in_slices = isinstance(start.frame, SliceFrame)
     contours, certainty = _searched_near(
@@ -112,9 +106,22 @@ def _refit(
     )
 
 
+def _in_lumen(model: AsmModel, state: State, points: np.ndarray) -> np.ndarray:
+    """Which points have the grey value of the start's clicks. Others lie in thrombus, where no route should go."""
+    frame = state.branches[0].start.frame
+    assert isinstance(frame, CurvedFrame)
+    places = np.vstack([points, *(mark.point for mark in state.marks)])
+    patches = Sweep(places, np.tile(np.eye(3)[:2], (len(places), 1, 1))).sample(frame.image, 4, frame.step)
+    greys = model.boundaries[0].greys(np.median(patches, axis=(1, 2)))
+    return (model.modality != "ct") | (greys[: len(points)] > greys[len(points) :].min() - model.tuning.lumen_tolerance)
+
+
 def _rerouted(model: AsmModel, image: Volume, state: State, points: Points, watch: Stopwatch) -> State:
     """Find the course again, if new points show that it missed a part or ran through something else."""
-    missed = points.inside[_gaps(state, 0, points.inside).min(axis=0) > model.tuning.astray_radii]
+    gaps = _gaps(state, 0, points.inside).min(axis=0)
+    missed = points.inside[
+        np.isinf(gaps) | ((gaps > model.tuning.astray_radii) & _in_lumen(model, state, points.inside))
+    ]
     if not len(missed) and not (_gaps(state, 0, points.outside) < -model.tuning.astray_radii / 2).any():
         return state
     again = along_course(model, image, (*state.marks, *map(Mark, missed)), watch, state.corrections[0].outside)

@@ -13,7 +13,7 @@ RANGES = {
     **dict.fromkeys(("dot_radii", "end_dot_radii", "free_weight", "drawing_error", "deepest_move"), (0, 1)),
     **dict.fromkeys(("margin_radii", "window_radii", "grey_limit", "along_tube_steps", "landmark_error"), (0.01, 10)),
     **dict.fromkeys(("sure_steps", "unsure_steps", "pull_radii", "pull_growth", "pull_fade"), (0.01, 10)),
-    **dict.fromkeys(("gross_radii", "astray_radii", "settled_radii", "missed_radii"), (0.01, 100)),
+    **dict.fromkeys(("gross_radii", "astray_radii", "lumen_tolerance", "settled_radii", "missed_radii"), (0.01, 100)),
     **dict.fromkeys(("start_rounds", "restarts"), (0, 20)),
     **dict.fromkeys(("restart_loss", "largest_gap"), (0, 1)),
     "window_share": (0, 0.4),
@@ -53,7 +53,8 @@ class Tuning:
     pull_growth: float = 1.0  # and how much further for each millimetre that it pulls
     pull_fade: float = 0.9  # how fast it fades from slice to slice, against within one
     gross_radii: float = 0.35  # a correction that asks for more than this starts the search again
-    astray_radii: float = 1.0  # a point inside that lies so far outside the result is taken as another click
+    astray_radii: float = 1.0  # a point inside that lies so far outside the result is taken as another click,
+    lumen_tolerance: float = 0.4  # unless, in CT, it is darker than the clicks by this much in compressed greys
 
     def __post_init__(self) -> None:
         check_settings(self, {}, RANGES)

@@ -22,7 +22,8 @@ RANGES = {
     **dict.fromkeys(("slice_cosine", "cross_cosine", "doubtful"), (0, 0.99)),
     **dict.fromkeys(("radius_width", "sac_radius", "sharpest_turn", "stray_width", "stray_distance"), (0.05, 10)),
     **dict.fromkeys(("least_weight", "bridge_sections", "slice_favour", "branch_entry", "branch_overlap"), (1e-3, 10)),
-    **dict.fromkeys(("track_below", "track_step", "track_agility"), (0, 1)),
+    **dict.fromkeys(("least_shrink", "track_below", "track_step", "track_agility"), (0, 1)),
+    "wide_reach": (0.05, 20),
     "track_patience": (0, 10),
     "track_steps": (0, 200),
     "passes": (0, 10),
@@ -57,6 +58,8 @@ class CourseRules:
     slice_favour: float = (
         0.85  # between close clicks, another plane must give a section this much narrower than the slices
     )
+    wide_reach: float = 4.0  # until the last pass, a view is widened to that of a wider part about this near,
+    least_shrink: float = 0.85  # and keeps at least this share of its width
     track_below: float = 0.7  # if two sections of the trunk are trusted less, the tube is also tracked from its ends
     track_step: float = 0.6
     track_steps: int = 50  # at most
@@ -213,6 +216,11 @@ def recentred(sweep: Sweep, measure: Measure, typical: float, rules: CourseRules
 
 def settled(course: Course, ends: Sequence[Mark], measure: Measure, typical: float, rules: CourseRules) -> Course:
     """Centre, scale and turn the sections in passes, each from what the last one saw."""
-    for _ in range(rules.passes):
-        course = recentred(lay_out(course, ends, rules.rough_spacing, typical, rules).sweep, measure, typical, rules)
+    for left in reversed(range(rules.passes)):
+        sweep = lay_out(course, ends, rules.rough_spacing, typical, rules).sweep
+        course = recentred(sweep, measure, typical, rules)
+        if left:  # a view that has closed in on the lumen cannot find the thrombus round it again
+            along = arc_length(course.centres)
+            nearby = course.radii * np.exp(-np.abs(along - along[:, None]) / (rules.wide_reach * course.radii))
+            course = course._replace(radii=np.maximum(nearby.max(axis=1), rules.least_shrink * sweep.scales))
     return course

@@ -30,12 +30,12 @@ class RouteRules:
     """The numbers that decide a route. They were tuned on synthetic vessels, and checked on three real aortas."""
 
     step: float = 0.135  # of the coarse grid, in typical radii
-    margin: float = 7.5  # how far beyond the clicks a route may go, in typical radii
+    margin: float = 10.0  # how far beyond the clicks a route may go, in typical radii
     deepest: int = 3  # in steps: any greater depth is as good
     shallowest: float = 0.1  # in steps: the depth that an edge counts as
     tolerance: float = 0.22  # grey values this near the clicks' are lumen, as a share of its contrast to the background
     noise_tolerance: float = 3.5  # or in standard deviations of the noise, if that is more
-    edge: float = 1.0  # a step in grey value of so many tolerances is an edge
+    edge: float = 0.7  # a step in grey value of so many tolerances is an edge
     brighter: float = 1.5  # brighter values get this much more tolerance
     dearest: float = 4.0  # a voxel costs as many edges as it is tolerances unlike the lumen, up to this
     background_hu: float = -100.0  # in CT, contrast is taken against fat
@@ -105,7 +105,7 @@ class Terrain:
         noise = 1.48 * np.median(np.abs(around - levels[:, None]))
         tolerance = np.float32(max(rules.tolerance * abs(contrast), rules.noise_tolerance * noise, 1e-20))
         excess = np.maximum(levels.min() - values, (values - levels.max()) / rules.brighter) / tolerance
-        inside = excess < 1
+        self._alike, inside = excess < 1, excess < 1
         for axis in range(3):
             rows, flags = np.moveaxis(values, axis, 0), np.moveaxis(inside, axis, 0)
             rise = rows[1:] - rows[:-1]
@@ -113,6 +113,11 @@ class Terrain:
             flags[1:] &= rise > -rules.edge * tolerance
         by_depth = (rules.shallowest + np.sqrt(np.arange(256, dtype=np.float32))) ** -2
         self.costs = by_depth.astype(np.float32)[_depths(inside, rules.deepest)] * np.clip(excess, 1, rules.dearest)
+
+    def in_lumen(self, way: np.ndarray, reach: float) -> np.ndarray:
+        """The points of a way, less those where it leaves the lumen for no more than `reach` mm on either side."""
+        alike, along = self._alike[tuple(np.rint(self.grid.to_voxels(way)).astype(int).T)], arc_length(way)
+        return way[alike | ~(np.abs(along[:, None] - along[alike]) < reach).any(axis=1)]
 
     def avoid(self, points: np.ndarray, reach: float) -> None:
         """Make routes keep `reach` mm away from RAS `points`, if they can."""

@@ -89,6 +89,7 @@ class _Surveyor:
     follower: Follower
     image: Volume
     marks: list[Mark]
+    terrain: Terrain
 
     @property
     def expected(self) -> float:
@@ -112,9 +113,10 @@ class _Surveyor:
     def along(self, way: np.ndarray, ends: list[Mark], ways: Sequence[np.ndarray]) -> Stretch:
         """The sections along one `way` of the tree whose `ways` lead to each mark."""
         rules, lens, grid, typical = self.follower.course, self.follower.lens, self.image.grid, self.model.radius
+        route = self.terrain.in_lumen(way, typical)
 
         def measure(sweep: Sweep) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            hints = sweep.crossings(way)
+            hints = sweep.crossings(route)
             return lens.moments(lens.pieces(self.see(sweep, hints)[0], hints, 0 * hints))
 
         drawn = [
@@ -134,7 +136,7 @@ class _Surveyor:
         course = Course(resampled(line, count), np.full(count, self.expected), np.ones(count))
         course = settled(course, ends, measure, typical, rules)
         sweep, rows = lay_out(course, through, rules.spacing, typical, rules)
-        return Stretch(sweep, rows, through, way, float(np.sqrt(np.sort(course.weights)[1])))
+        return Stretch(sweep, rows, through, route, float(np.sqrt(np.sort(course.weights)[1])))
 
     def trunk(self, ways: Sequence[np.ndarray]) -> tuple[tuple[int, int], Stretch]:
         first, last = sorted(_trunk(ways, self.marks, self.model.radius))
@@ -147,10 +149,9 @@ def sections_through(
     """The sections of the trunk, and then of each branch."""
     rules = follower.course
     marks = sorted(marks, key=lambda mark: (round(mark.point @ model.direction, 3), *mark.point.round(3)))
-    surveyor = _Surveyor(model, follower, image, marks)
     terrain = Terrain(image, [_covered(mark) for mark in marks], model.radius, model.modality, follower.route)
     terrain.avoid(avoided, model.radius / 2)
-    ways = terrain.routes_from_first()
+    ways, surveyor = terrain.routes_from_first(), _Surveyor(model, follower, image, marks, terrain)
     watch.lap("route")
     ends, trunk = surveyor.trunk(ways)
     if trunk.trust < rules.track_below and len(trunk.route) > 1:
@@ -158,10 +159,9 @@ def sections_through(
         terrain.favour(tracks_from(trunk.route[[0, -1]], surveyor.expected, surveyor.see, follower.lens, rules))
         terrain.avoid(avoided, model.radius / 2)
         tracked = terrain.routes_from_first()
-        if max(_gaps(trunk.sweep, point).min() for point in _way(tracked, *ends)) > 1:
-            other_ends, other = surveyor.trunk(tracked)
-            if other.trust > trunk.trust:
-                ways, ends, trunk = tracked, other_ends, other
+        other_ends, other = surveyor.trunk(tracked)
+        if other.trust > trunk.trust:
+            ways, ends, trunk = tracked, other_ends, other
         watch.lap("tracking")
     stretches, waiting = [trunk], [index for index in range(len(marks)) if index not in ends]
     while waiting:

@@ -44,6 +44,9 @@ FOLLOWED_FLOORS = {
     "surprise": (0, 0),
     "roughness": (0, 0),
 }
+# Its measures rise and fall together, so their weights are held near each other: a score that rests on one of them
+# carries over badly to other scanners. Chosen on synthetic vessels, and checked on three real aortas.
+FOLLOWED_PRIOR, FOLLOWED_PULL = 0.3, 0.15
 
 
 def _spoilt(view: Volume, trial: str, radius: float, random: np.random.Generator) -> Volume:
@@ -127,7 +130,8 @@ def calibrate_on(model: AsmModel, tubes: Sequence[LabelledTube], seed: int) -> l
     for rows in np.swapaxes(trials, 0, 1):
         usual = np.median(rows[:: len(TRIALS), :-1], axis=0)
         floors = np.where(shares > 0, np.minimum(shares * usual, usual - margins), NO_FLOOR)
-        results.append((calibrate(rows[:, :-1], rows[:, -1]), floors))
+        pull = (FOLLOWED_PRIOR, FOLLOWED_PULL * np.sqrt(len(rows))) if model.follower else ()
+        results.append((calibrate(rows[:, :-1], rows[:, -1], *pull), floors))
     return results
 
 

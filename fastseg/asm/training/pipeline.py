@@ -40,6 +40,7 @@ EARLIER_SHARE = 0.3  # of the steps, when going on from an earlier model
 REFINING_STEPS = 4000  # at most, for the unrolled network after a follower
 FIRST_SHARE = 0.55  # of the network's training steps come before calibration
 LUMEN_SHARE = 0.35  # of the wall's training steps; a lumen is the easier boundary
+FOLLOWED_CHECK_BELOW = 0.79  # flags 96% of the held-out fits of synthetic vessels with a Dice under 0.7
 MISPLACED_BELOW = 0.35  # likeness of a case's boundary profiles to the others'
 
 Prepared = tuple[LabelledTube, list[Level]]
@@ -162,7 +163,7 @@ def _measured(
         end_radii=np.array([wall[[0, -1]] for wall in walls]),
         sizes=sizes,
         hounsfield=hounsfield,
-        check_below=CHECK_BELOW,
+        check_below=FOLLOWED_CHECK_BELOW if isinstance(frame, CurvedFrame) else CHECK_BELOW,
         ends_at_edge=bool(np.mean([tube.crop.ends_at_edge for tube in tubes]) > 0.5),
     )
 

@@ -23,7 +23,11 @@ class VesselPainter:
         random, uniform = body.random, body.random.uniform
         self.body, self.course, self.kind = body, course, lumen
         reach = 1.15 * course.radii + np.linalg.norm(course.shifts, axis=1) + SHEET_MM
-        self.voxels, places = course.sweep.voxels(body.grid, reach)
+        voxels, places = course.sweep.voxels(body.grid, reach)
+        # Within a sharp bend a voxel lies in several planes, and belongs to the one in which it is nearest.
+        squares, least = np.square(places[:, 1:]).sum(axis=1), np.full(body.values.size, np.inf, np.float32)
+        np.minimum.at(least, voxels, squares)
+        self.voxels, places = (values[squares == least[voxels]] for values in (voxels, places))
         self.rows = places[:, 0].copy()
         self.x, self.y = places[:, 2] - self.along(course.shifts[:, 0]), places[:, 1] - self.along(course.shifts[:, 1])
         self.angles = np.arctan2(self.y, self.x)

@@ -35,6 +35,7 @@ FORMAT_1_TUNING = {
     "pull_fade": 0.9,
     "gross_radii": 0.35,
     "astray_radii": 1.0,
+    "lumen_tolerance": 0.4,
 }
 
 
