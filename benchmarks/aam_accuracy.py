@@ -64,7 +64,7 @@ def _parts_found(folder, cases):
     training, settings = fastseg.read_dataset(folder), aam.PRESETS["paper"]
     data, count = prepare([*training, *cases], training.structures, settings), len(training)
     (mesh, nodes), spacing = register_all(data, settings), data.sizes.overview
-    planes = [overview_plane(subject.overview, data.tone, spacing) for subject in data.subjects]
+    planes = [overview_plane(subject.overview, data.normalisation, spacing) for subject in data.subjects]
     parts = select_parts(planes[:count], Registration(mesh, nodes[:count]), spacing, settings.parts)
     shares = []
     for plane, truth in zip(planes[count:], nodes[count:, parts.nodes], strict=True):

@@ -18,7 +18,7 @@ from benchmarks.batch import seconds_per_case
 from benchmarks.harness import growth, seconds
 from fastseg import aam, io
 from fastseg.aam.detectors import overview_plane
-from fastseg.aam.scan import Scan
+from fastseg.aam.scan import WorkingScan
 from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.threads import budget
 from fastseg.core.volume import Volume
@@ -103,8 +103,11 @@ def _kernels(context, folder, image):
     engine, paper = (trained(context, folder, preset).engine for preset in ("default", "paper"))
     locator, location = engine.locator, aam.fit(engine, image).state.location
     local, fit, spacing, corrector = locator.locals[0], location.fits[0], locator.overview_mm, engine.correctors[0]
-    scan = Scan.of(image, locator.tone.ct)
-    plane, voxels = overview_plane(scan.overview(spacing), locator.tone, spacing), fit.plane.grid.to_voxels(fit.nodes)
+    scan = WorkingScan.of(image, locator.normalisation.ct)
+    plane, voxels = (
+        overview_plane(scan.overview(spacing), locator.normalisation, spacing),
+        fit.plane.grid.to_voxels(fit.nodes),
+    )
     points = local.samples.warp(voxels)
     target, sums = np.zeros((1, len(points)), np.float32), np.zeros((len(voxels), 12), np.float32)
     view = corrector.band.view(scan, locator.locals, location)
@@ -117,7 +120,7 @@ def _kernels(context, folder, image):
         "correlation_and_peaks": partial(locator.parts.candidates, plane, spacing, engine.settings.candidates),
         "two_parent_solver": partial(locator.parts.geometry.match, *location.candidates),
         "regressors": partial(paper.regressors[0].logits, paper.locator.locals[0], paper_fit),
-        "network": partial(corrector.logits, view, locator.tone),
+        "network": partial(corrector.logits, view, locator.normalisation),
     }
     with budget(1):
         return {name: seconds(call) for name, call in work.items()}

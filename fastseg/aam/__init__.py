@@ -37,4 +37,4 @@ def train(
     """Learn a model. The training code is imported only now, so that segmenting does not wait for it."""
     from fastseg.aam.training import pipeline
 
-    return pipeline.train(cases, structures, settings, seed=seed)
+    return pipeline.train(cases, structures, settings, seed, earlier)

@@ -10,16 +10,35 @@ import numpy as np
 
 from fastseg.aam.mesh import Embedding, Mesh
 from fastseg.core.checks import require, require_array
+from fastseg.core.storage import HalfArray
 from fastseg.geometry.procrustes import Similarity, fit_similarity
 
 POSE_PARAMETERS = 7  # three shifts, three turns, one scale
-UPRIGHT_WEIGHT = 0.03  # of the pull towards the reference's pose, against one point's
 EVERY_NODE = slice(None)
 
 
 class State(NamedTuple):
     pose: Similarity  # from the reference to the patient
     parameters: np.ndarray  # in standard deviations
+
+
+@dataclass(frozen=True)
+class SearchRules:
+    """The priors and limits of a search. They were chosen on head CT and hippocampus MR."""
+
+    prior_weight: float = 2e-3  # of one parameter at one deviation, against the mean squared residual
+    scale_deviation: float = 0.07
+    turn_damping: float = 0.15  # radians
+    shift_damping: float = 0.1  # of the mesh's diagonal
+    outlier: float = 1.2  # residuals beyond this pull no harder
+    long_step: float = 1.5  # times the Gauss-Newton step; the short one is tried if that fails
+    short_step: float = 0.6
+    settled: float = 1e-2  # the search ends when a step gains less than this share
+    fewest_seen: float = 0.04  # with a smaller share of the samples in the scan, the state stays as it is
+    upright_weight: float = 0.03  # in a fit to points: the pull towards the reference's pose, against one point's
+
+    def check(self) -> None:
+        require(all(1e-6 < value < 1e3 for value in vars(self).values()), "the rules of a search")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +48,8 @@ class Level:
     blur_mm: float
     points: np.ndarray  # (samples, 3) in the reference
     mean: np.ndarray
-    modes: np.ndarray  # (parameters, samples)
-    jacobian: np.ndarray  # (samples, POSE_PARAMETERS + parameters): of the residual, taken to be constant
+    modes: HalfArray  # (parameters, samples)
+    jacobian: HalfArray  # (samples, POSE_PARAMETERS + parameters): of the residual, taken to be constant
 
     @cached_property
     def hessian(self) -> np.ndarray:
@@ -50,8 +69,9 @@ class Level:
 class Appearance:
     mesh: Mesh
     mean: np.ndarray  # (nodes, 3)
-    modes: np.ndarray  # (nodes, 3, parameters)
-    levels: tuple[Level, ...]  # coarse to fine
+    modes: HalfArray  # (nodes, 3, parameters)
+    levels: tuple[Level, ...]  # coarse to fine; none if the shape is never searched for
+    rules: SearchRules = SearchRules()
 
     @cached_property
     def embeddings(self) -> list[Embedding]:
@@ -80,7 +100,7 @@ class Appearance:
         normal = modes.T @ modes + error_mm**2 * np.eye(modes.shape[1])
         # Six light points keep the pose upright and of usual size when the real ones are few or in line.
         star = np.vstack([np.eye(3), -np.eye(3)]) * (self.mesh.high - self.mesh.low) / 4
-        weights = np.append(np.ones(len(which)), np.full(6, UPRIGHT_WEIGHT))
+        weights = np.append(np.ones(len(which)), np.full(6, self.rules.upright_weight))
         parameters = np.zeros(modes.shape[1])
         for _ in range(2):
             shape = self.shape(parameters, which)
@@ -94,4 +114,4 @@ class Appearance:
         require_array(self.mean, (nodes, 3), np.float32, "the mean shape")
         require_array(self.modes, (nodes, 3, None), np.float32, "shape modes")
         count = self.modes.shape[2]
-        require(count <= 256 and self.levels and all(len(level.modes) == count for level in self.levels), "the modes")
+        require(count <= 256 and all(len(level.modes) == count for level in self.levels), "the modes")

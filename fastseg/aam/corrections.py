@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastseg.aam.corrector import SUREST_LOGIT
 from fastseg.aam.fitting import Trace, conclude
 from fastseg.aam.local_model import zero_crossings
 from fastseg.aam.mesh import grid_points
@@ -15,6 +14,7 @@ from fastseg.core.progress import Stopwatch
 from fastseg.core.volume import Volume
 from fastseg.geometry.resampling import sample
 
+SUREST_LOGIT = 8.0
 NARROWEST_VOXELS = 1.5  # the reach of one point
 REACH = 0.5  # against the distance that the boundary has to move
 
@@ -72,9 +72,9 @@ def correct(model: AamModel, image: Volume, previous: Fit, points: Points, struc
         raise InputError(f"there is no boundary to correct: {structure or 'every structure'} came back empty")
     distances = [np.linalg.norm(given[:, None] - surface, axis=2).min(axis=1) for surface in surfaces.values()]
     owners = np.array(list(surfaces))[np.argmin(distances, axis=0)]
-    logits, pins = list(trace.logits), list(trace.pins)
+    logits, pins = list(trace.logits), list(trace.points)
     for k in set(owners.tolist()):
-        pins[k] = np.vstack([pins[k], given[owners == k]])
-        logits[k] = _pulled(fields[k], pins[k], surfaces[k])
+        pins[k] = pins[k].joined(Points(given[owners == k]))
+        logits[k] = _pulled(fields[k], pins[k].boundary, surfaces[k])
     watch.lap("correction")
-    return conclude(model, image, trace._replace(logits=logits, pins=tuple(pins)), watch)
+    return conclude(model, image, trace._replace(logits=logits, points=tuple(pins)), watch)

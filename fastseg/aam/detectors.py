@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastseg.aam.scan import Scan, Tone, locally_normalised, squared_up
+from fastseg.aam.scan import Normalisation, WorkingScan, locally_normalised, squared_up
 from fastseg.core.checks import require, require_array
 from fastseg.core.threads import parallel_ranges
 from fastseg.core.volume import Volume, bounding_box, neighbour_offsets
@@ -16,22 +16,19 @@ from fastseg.kernels.correlation import correlate, find_peaks
 from fastseg.kernels.simd import LANES, TILE
 from fastseg.network.feature_maps import round_up
 
-WINDOW_VOXELS = 3.0  # the local normalisation's sigma
-AIR_KEPT_VOXELS = 5
-FLAT_VARIANCE = 0.03  # no part lies in a window that is flatter
-WEAKEST_PEAK = 0.15
 CHUNK_VOXELS = 2048 * TILE
 
 
-def overview_plane(overview: Volume, tone: Tone, spacing: float) -> Volume:
+def overview_plane(overview: Volume, normalisation: Normalisation, spacing: float) -> Volume:
     """What the detectors and the global AAM search: the normalised overview, less the empty space round the body."""
     low, high = overview.array.min(), overview.array.max()
-    body = bounding_box(overview.array > low + 0.02 * (high - low))
+    body = bounding_box(overview.array > low + normalisation.empty_share * (high - low))
+    kept = normalisation.empty_voxels_kept
     box = tuple(
-        slice(max(part.start - AIR_KEPT_VOXELS, 0), min(part.stop + AIR_KEPT_VOXELS, size))
+        slice(max(part.start - kept, 0), min(part.stop + kept, size))
         for part, size in zip(body, overview.shape, strict=True)
     )
-    return locally_normalised(overview.crop(box), tone, WINDOW_VOXELS * spacing)
+    return locally_normalised(overview.crop(box), normalisation, normalisation.overview_window_steps * spacing)
 
 
 class Candidates(NamedTuple):
@@ -45,17 +42,19 @@ class Detectors:
 
     coarseness: float  # the size of a template's voxel, in voxels of the overview
     templates: np.ndarray  # (detectors, side, side, side)
+    flat_variance: float = 0.03  # no part lies in a window that is flatter
+    weakest_peak: float = 0.15
 
     def search(self, plane: Volume, spacing: float, peaks: int) -> Candidates:
         """The highest local maxima of each template's response to an overview plane of this spacing."""
         step = spacing * self.coarseness
-        image = squared_up(Scan(plane, (-np.inf, np.inf)).overview(step) if self.coarseness > 1 else plane, step)
+        image = squared_up(WorkingScan(plane).overview(step) if self.coarseness > 1 else plane, step)
         side = self.templates.shape[1]
         half = side // 2
         padded = np.pad(image.array, half)
         strides = np.array(padded.strides) // padded.itemsize
         flat = np.pad(padded.ravel(), (0, 2 * LANES))
-        scale = np.pad(np.pad(_inverse_norms(image.array, half), half).ravel(), (0, 2 * LANES))
+        scale = np.pad(np.pad(_inverse_norms(image.array, half, self.flat_variance), half).ravel(), (0, 2 * LANES))
         start = half * int(strides.sum())
         count = round_up(padded.size - 2 * start, TILE)
         rows = strides[:2] @ np.indices((side, side)).reshape(2, -1) - start
@@ -68,7 +67,7 @@ class Detectors:
             parallel_ranges(
                 lambda a, b: correlate(flat, rows, block, scale, start + a, start + b, responses), count, CHUNK_VOXELS
             )
-            places, scores = np.full((LANES, peaks), start), np.full((LANES, peaks), WEAKEST_PEAK, np.float32)
+            places, scores = np.full((LANES, peaks), start), np.full((LANES, peaks), self.weakest_peak, np.float32)
             find_peaks(responses, neighbours, start, start + count, places, scores)
             lanes = np.arange(LANES)[:, None, None]
             before, after = (responses[places[..., None] + sign * strides, lanes] for sign in (-1, 1))
@@ -78,18 +77,20 @@ class Detectors:
 
         blocks = [search_block(at, min(at + LANES, len(self.templates))) for at in range(0, len(self.templates), LANES)]
         voxels, scores = (np.concatenate(part) for part in zip(*blocks, strict=True))
-        return Candidates(image.grid.to_patient(voxels), np.where(scores > np.float32(WEAKEST_PEAK), scores, -np.inf))
+        return Candidates(
+            image.grid.to_patient(voxels), np.where(scores > np.float32(self.weakest_peak), scores, -np.inf)
+        )
 
     def check(self) -> None:
         require_array(self.templates, (None,) * 4, np.float32, "part templates")
         count, *sides = self.templates.shape
         require(count > 0 and len(set(sides)) == 1 and sides[0] in range(3, 16, 2), "part templates")
-        require(1 <= self.coarseness <= 8, "a detector's resolution")
+        require(1 <= self.coarseness <= 8 and self.flat_variance > 0, "a detector's resolution")
 
 
-def _inverse_norms(image: np.ndarray, half: int) -> np.ndarray:
+def _inverse_norms(image: np.ndarray, half: int, flat_variance: float) -> np.ndarray:
     """One over the length of each zero-mean window, or zero for a flat one. Beyond the image lie zeros."""
     boxes = [(np.abs(np.subtract.outer(*[np.arange(size)] * 2)) <= half).astype(np.float32) for size in image.shape]
     count = (2 * half + 1) ** 3
     squares = separable(image * image, boxes) - separable(image, boxes) ** 2 / count
-    return (squares > FLAT_VARIANCE * count) / np.sqrt(np.maximum(squares, FLAT_VARIANCE * count))
+    return (squares > flat_variance * count) / np.sqrt(np.maximum(squares, flat_variance * count))

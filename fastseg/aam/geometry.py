@@ -9,8 +9,7 @@ import numpy as np
 from fastseg.core.checks import require, require_array, require_indices
 from fastseg.kernels.two_parents import solve_two_parents
 
-TURN_ALLOWANCE = 0.13  # radians: scans are posed more freely than a training set shows
-MISSING_ARC = -2.0  # about the log probability of an ordinary arc
+TURN_ALLOWANCE = 0.13  # radians: scans are posed more freely than a training set shows; chosen on head CT
 
 
 def two_parent_graph(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -38,13 +37,14 @@ class Geometry:
     bases: np.ndarray
     offsets: np.ndarray  # (arcs, 3): the mean from an arc's first end to its second
     precisions: np.ndarray  # (arcs, 3, 3)
+    missing_arc: float = -2.0  # about the log probability of an ordinary arc
 
     def match(self, positions: np.ndarray, log_probabilities: np.ndarray) -> np.ndarray:
         """The best candidate for each part, or -1 for missing, which has log probability zero."""
         placed = positions[self.order]
         peaks = placed.shape[1]
         errors = placed[self.arcs[:, 1], None] - placed[self.arcs[:, 0], :, None] - self.offsets[:, None, None]
-        pairwise = np.full((len(self.arcs), peaks + 1, peaks + 1), MISSING_ARC)
+        pairwise = np.full((len(self.arcs), peaks + 1, peaks + 1), self.missing_arc)
         pairwise[:, :peaks, :peaks] = -0.5 * (errors @ self.precisions[:, None] * errors).sum(axis=3)
         unary = np.pad(log_probabilities[self.order].astype(np.float64), [(0, 0), (0, 1)])
         states = solve_two_parents(unary, pairwise, self.arcs, self.bases)[np.argsort(self.order)]

@@ -10,15 +10,14 @@ import numpy as np
 
 from fastseg.aam.appearance import Appearance
 from fastseg.aam.mesh import Embedding, Mesh, grid_points
-from fastseg.aam.scan import WINDOW_STEPS, Scan, Tone, locally_normalised
+from fastseg.aam.scan import Normalisation, WorkingScan, locally_normalised
 from fastseg.aam.search import search
 from fastseg.core.checks import require, require_array
+from fastseg.core.storage import HalfArray
 from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.resampling import sample
 
-GUIDE_NODES = 60
-OUTLINE_POINTS = 600
-PLANE_MARGIN_STEPS = 3
+MARGIN_STEPS = 3.0
 
 
 class LocalFit(NamedTuple):
@@ -28,10 +27,13 @@ class LocalFit(NamedTuple):
     plane: Volume | None  # None if the mesh lies outside the scan
 
 
-def local_plane(scan: Scan, tone: Tone, nodes: np.ndarray, spacing: np.ndarray) -> Volume | None:
+def local_plane(
+    scan: WorkingScan, normalisation: Normalisation, nodes: np.ndarray, spacing: np.ndarray, margin_steps: float
+) -> Volume | None:
+    """The grey plane round a mesh, or None if that lies outside the scan."""
     step = float(np.cbrt(spacing.prod()))
-    region = scan.around(nodes, PLANE_MARGIN_STEPS * step, spacing)
-    return None if region is None else locally_normalised(region, tone, WINDOW_STEPS * step)
+    region = scan.around(nodes, margin_steps * step, spacing)
+    return None if region is None else locally_normalised(region, normalisation, normalisation.window_steps * step)
 
 
 def zero_crossings(field: Volume) -> np.ndarray:
@@ -50,8 +52,12 @@ class LocalModel:
     appearance: Appearance
     anchors: np.ndarray  # (nodes, 3): where the mesh's nodes lie in the global reference
     spacing: np.ndarray  # of the voxels at which the scan is read
-    probability: np.ndarray  # the mean label, on a grid that spans the mesh
-    distance: np.ndarray  # mm to the mean shape's surface, positive inside, on the same grid
+    distance: HalfArray  # mm to the mean shape's surface, positive inside, on a grid that spans the mesh
+    volume_ml: float  # of the mean shape
+    margin_steps: float = MARGIN_STEPS  # of the scan that is read round the mesh
+    guide_nodes: int = 60  # about the most through which the global fit is handed on
+    guide_error: float = 0.25  # that they are taken to have, in cells of the global mesh
+    body_points: int = 600
 
     @property
     def mesh(self) -> Mesh:
@@ -61,10 +67,6 @@ class LocalModel:
     def grid(self) -> Grid:
         return self.mesh.grid(self.distance.shape)
 
-    @property
-    def volume_ml(self) -> float:
-        return float(self.probability.sum()) * self.grid.voxel_ml
-
     @cached_property
     def samples(self) -> Embedding:
         return self.mesh.embed(grid_points(self.grid))
@@ -73,11 +75,16 @@ class LocalModel:
     def body(self) -> np.ndarray:
         """Reference points spread through the mean shape."""
         voxels = np.argwhere(self.distance > 0)
-        return self.grid.to_patient(voxels[:: len(voxels) // OUTLINE_POINTS + 1])
+        return self.grid.to_patient(voxels[:: len(voxels) // self.body_points + 1])
 
     @cached_property
     def body_embedding(self) -> Embedding:
         return self.mesh.embed(self.body)
+
+    @cached_property
+    def global_body(self) -> np.ndarray:
+        """The same points in the global reference."""
+        return self.body_embedding.warp(self.anchors)
 
     @cached_property
     def surface(self) -> np.ndarray:
@@ -89,13 +96,15 @@ class LocalModel:
         """Nodes in and near the structure, through which the global fit is handed on."""
         nearest = np.argsort(-sample(self.distance, self.grid.to_voxels(self.mesh.nodes)), kind="stable")
         nearest = nearest[: max(len(nearest) // 3, 8)]
-        return nearest[:: len(nearest) // GUIDE_NODES + 1]
+        return nearest[:: len(nearest) // self.guide_nodes + 1]
 
-    def fit(self, scan: Scan, tone: Tone, whole: Mesh, global_nodes: np.ndarray, iterations: int) -> LocalFit:
+    def fit(
+        self, scan: WorkingScan, normalisation: Normalisation, whole: Mesh, global_nodes: np.ndarray, iterations: int
+    ) -> LocalFit:
         targets = whole.carry(global_nodes, self.anchors[self._guides])
         cell_mm = float(whole.cell_mm.mean())
-        state = self.appearance.fit_nodes(self._guides, targets, cell_mm / 4)
-        plane = local_plane(scan, tone, self.appearance.nodes(state), self.spacing)
+        state = self.appearance.fit_nodes(self._guides, targets, self.guide_error * cell_mm)
+        plane = local_plane(scan, normalisation, self.appearance.nodes(state), self.spacing, self.margin_steps)
         if plane is None:
             return LocalFit(self.appearance.unfolded_nodes(state), 0.0, 0.0, None)
         match = search(self.appearance, plane, [state], iterations)
@@ -105,12 +114,12 @@ class LocalModel:
 
     def warp_to(self, image: np.ndarray, nodes: np.ndarray, grid: Grid, outside: float) -> np.ndarray:
         """An image on the reference's grid, carried onto a grid in the patient."""
-        return sample(image, self.mesh.unwarp(nodes, grid, self.grid), outside)
+        return self.mesh.unwarp(Volume(image, self.grid.affine), nodes, grid, outside)
 
     def check(self) -> None:
         require_array(self.anchors, self.appearance.mean.shape, np.float64, "a local model's anchors")
         require_array(self.spacing, (3,), np.float64, "a local model's spacing")
         require((self.spacing > 1e-4).all(), "a local model's spacing")
         require_array(self.distance, (None,) * 3, np.float32, "a mean shape")
-        require_array(self.probability, self.distance.shape, np.float32, "a mean shape")
-        require(min(self.distance.shape) > 2 and self.distance.max() > 0 < self.probability.sum(), "a mean shape")
+        require(min(self.guide_nodes, self.body_points, self.margin_steps, self.guide_error) > 0, "a local model")
+        require(min(self.distance.shape) > 2 and self.distance.max() > 0 < self.volume_ml, "a mean shape")

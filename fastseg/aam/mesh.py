@@ -14,7 +14,6 @@ from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.resampling import lattice_points, sample
 from fastseg.kernels.warp import retreat_from_folds, unwarp_voxels, warp_points
 
-LEAST_VOLUME_SHARE = 0.15
 MOST_CELLS = 128
 
 
@@ -38,6 +37,7 @@ class Mesh:
     low: np.ndarray  # the ends of the reference box, in mm
     high: np.ndarray
     cells: np.ndarray  # along each axis
+    least_volume_share: float = 0.15  # to which a tetrahedron may shrink
 
     def grid(self, shape: np.ndarray | tuple[int, ...]) -> Grid:
         """A grid of this shape whose outermost voxel centres lie on the box."""
@@ -94,17 +94,18 @@ class Mesh:
         """The 4 × 4 affine nearest to the warp."""
         return np.vstack([(self._affine_solver @ nodes).T, [0, 0, 0, 1]])
 
-    def unwarp(self, nodes: np.ndarray, scan: Grid, reference: Grid) -> np.ndarray:
-        """For each voxel of `scan`, its position in voxels of `reference`, (X, Y, Z, 3); NaN outside the mesh."""
-        positions = np.full((*scan.shape, 3), np.nan, np.float32)
-        warped = np.nan_to_num(scan.to_voxels(nodes).astype(np.float32))
-        unwarp_voxels(warped, reference.to_voxels(self.nodes).astype(np.float32), self.tetrahedra, positions)
-        return positions
+    def unwarp(self, image: Volume, nodes: np.ndarray, grid: Grid, outside: float) -> np.ndarray:
+        """An image in the reference, carried onto a grid in the patient; `outside` beyond the mesh."""
+        out = np.full(grid.shape, outside, np.float32)
+        warped = np.nan_to_num(grid.to_voxels(nodes).astype(np.float32))
+        reference = image.grid.to_voxels(self.nodes).astype(np.float32)
+        unwarp_voxels(np.ascontiguousarray(image.array, np.float32), warped, reference, self.tetrahedra, out)
+        return out
 
     def move(self, nodes: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Take as much of a step as folds no tetrahedron."""
         moved = (nodes + step).astype(np.float32)
-        least = np.float32(LEAST_VOLUME_SHARE * self.cell_mm.prod())
+        least = np.float32(self.least_volume_share * self.cell_mm.prod())
         retreat_from_folds(nodes.astype(np.float32), moved, self.tetrahedra, least)
         return moved.astype(np.float64)
 

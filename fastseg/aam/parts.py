@@ -12,12 +12,6 @@ from fastseg.aam.geometry import Geometry
 from fastseg.core.checks import require, require_array
 from fastseg.core.volume import Volume
 
-MATCH_SLOPE = 25.0  # log probability for the whole of a part's usual correlation
-MISSING_SHARE = 0.6  # a match this much weaker than usual is as likely as none
-POSE_SLACK = 0.3  # radians that a vote may be turned by
-WEAKEST_VOTE = 0.2  # against the strongest
-FEWEST_KEPT = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Parts:
@@ -25,23 +19,33 @@ class Parts:
     nodes: np.ndarray  # the node of the global mesh that each part marks
     usual: np.ndarray  # each part's median correlation at its true place
     geometry: Geometry
+    # These were chosen on head CT and hippocampus MR.
+    match_slope: float = 25.0  # log probability for the whole of a part's usual correlation
+    missing_share: float = 0.6  # a match this much weaker than usual is as likely as none
+    best_share: float = 1.2  # and a stronger one than this counts no more
+    pose_slack: float = 0.3  # radians that a vote may be turned by
+    weakest_vote: float = 0.2  # against the strongest
+    mean_error: float = 0.5  # in voxels of the overview: parts are dropped until the rest fit within these
+    largest_error: float = 1.5
+    fewest_kept: int = 3
 
     def candidates(self, plane: Volume, spacing: float, peaks: int) -> Candidates:
         """Peaks for each part, scored by log probability."""
         found = [bank.search(plane, spacing, peaks) for bank in self.detectors]
         positions, scores = (np.concatenate(part) for part in zip(*found, strict=True))
-        return Candidates(positions, MATCH_SLOPE * (np.minimum(scores / self.usual[:, None], 1.2) - MISSING_SHARE))
+        shares = np.minimum(scores / self.usual[:, None], self.best_share)
+        return Candidates(positions, self.match_slope * (shares - self.missing_share))
 
     def starts(self, found: Candidates, shape: Appearance, spacing: float, count: int) -> list[State]:
         """Up to `count` starts: the graph's best match, then other places where many parts agree."""
         reference = shape.mesh.nodes[self.nodes]
-        choices = [self.geometry.match(*found), *_voted_choices(found, reference, spacing, count - 1)]
+        choices = [self.geometry.match(*found), *_voted_choices(self, found, reference, spacing, count - 1)]
         states: list[State] = []
         for choice in choices:
             present = np.flatnonzero(choice >= 0)
             nodes, positions = self.nodes[present], found.positions[present, choice[present]]
             if len(present) and not any(np.median(_errors(shape, old, nodes, positions)) < spacing for old in states):
-                states.append(fit_without_outliers(shape, nodes, positions, spacing))
+                states.append(fit_without_outliers(self, shape, nodes, positions, spacing))
         return states
 
     def check(self) -> None:
@@ -49,24 +53,29 @@ class Parts:
         require(sum(len(bank.templates) for bank in self.detectors) == count, "the number of parts")
         require_array(self.nodes, (count,), np.int32, "the parts' nodes")
         require_array(self.usual, (count,), np.float64, "the parts' scores")
-        require((self.usual > 0).all(), "the parts' scores")
+        require((self.usual > 0).all() and self.fewest_kept > 0 < self.weakest_vote, "the parts' scores")
 
 
 def _errors(shape: Appearance, state: State, nodes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return np.linalg.norm(shape.nodes(state, nodes) - positions, axis=1)
 
 
-def fit_without_outliers(shape: Appearance, nodes: np.ndarray, positions: np.ndarray, spacing: float) -> State:
-    """Fit the shape model, and drop the worst part until the rest lie within half a voxel on average."""
+def fit_without_outliers(
+    parts: Parts, shape: Appearance, nodes: np.ndarray, positions: np.ndarray, spacing: float
+) -> State:
+    """Fit the shape model, and drop the worst part until the rest lie close to it."""
     while True:
         state = shape.fit_nodes(nodes, positions, spacing)
         errors = _errors(shape, state, nodes, positions)
-        if (errors.mean() < 0.5 * spacing and errors.max() < 1.5 * spacing) or len(nodes) <= FEWEST_KEPT:
+        close = errors.mean() < parts.mean_error * spacing and errors.max() < parts.largest_error * spacing
+        if close or len(nodes) <= parts.fewest_kept:
             return state
         nodes, positions = np.delete(nodes, errors.argmax()), np.delete(positions, errors.argmax(), axis=0)
 
 
-def _voted_choices(found: Candidates, reference: np.ndarray, spacing: float, count: int) -> list[np.ndarray]:
+def _voted_choices(
+    parts: Parts, found: Candidates, reference: np.ndarray, spacing: float, count: int
+) -> list[np.ndarray]:
     """Groups of candidates that agree with one of them on where the model is. No two groups share a candidate.
 
     The graph falls apart when many parts are missing, as in a cut scan; a vote does not.
@@ -75,10 +84,10 @@ def _voted_choices(found: Candidates, reference: np.ndarray, spacing: float, cou
     if not count or not len(part):
         return []
     origins, scores = found.positions[part, peak] - reference[part], found.scores[part, peak]
-    slack = spacing + POSE_SLACK * np.linalg.norm(reference[:, None] - reference, axis=2)[part[:, None], part]
+    slack = spacing + parts.pose_slack * np.linalg.norm(reference[:, None] - reference, axis=2)[part[:, None], part]
     squares = (origins**2).sum(axis=1)
     support = scores * np.maximum(1 - (squares[:, None] + squares - 2 * origins @ origins.T) / slack**2, 0)
-    choices, least = [], WEAKEST_VOTE * support.sum(axis=1).max()
+    choices, least = [], parts.weakest_vote * support.sum(axis=1).max()
     for _ in range(count):
         totals = support.sum(axis=1)
         if totals.max() < least:

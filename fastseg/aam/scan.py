@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,46 +15,69 @@ from fastseg.geometry.resampling import resampling_matrix, sample_grid, separabl
 
 CT_RANGE = (AIR_HU, 2000.0)  # padding lies below it, and metal above
 MR_RANGE = (-0.5, 4.0)  # where the scan's darkest and brightest percentiles are 0 and 1
-NATIVE_RATIOS = (0.7, 1.45)  # voxels this near to the wanted size are used as they are: resampling would blur them
-TAPS = 3  # voxels averaged along an axis when shrinking; reading more costs time and changes little
-FLAT_CONTRAST = 0.03  # keeps the local normalisation from blowing up noise
 LARGEST_REGION = 64_000_000
-WINDOW_STEPS = 4.0  # the local normalisation's sigma, in sample steps
-TONE_STEPS = 1024
+CURVE_STEPS = 3072
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a region of a scan is read. The defaults were chosen on head CT."""
+
+    low: float = -1e12  # values are cut to this range
+    high: float = 1e12
+    background: float = 0.0  # stands for a region of missing voxels
+    finest_native: float = 0.7  # voxels within these ratios of the wanted size stay: resampling would blur them
+    coarsest_native: float = 1.45
+    taps: int = 3  # voxels averaged along an axis when shrinking; reading more costs time and changes little
+
+    def check(self) -> None:
+        require(self.low < self.high and self.taps > 0 and 0 < self.finest_native < self.coarsest_native < 9, "reading")
 
 
 @dataclass(frozen=True, eq=False)
-class Tone:
-    """A rising curve from scan values to about 0..1, steep where the tissues round the structures have their values."""
+class Normalisation:
+    """From a scan's values to grey levels of about 0..1. The defaults were chosen on head CT and hippocampus MR."""
 
     ct: bool
-    curve: np.ndarray  # at even steps through `limits`
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        return CT_RANGE if self.ct else MR_RANGE
+    curve: np.ndarray  # for CT, at even steps through the reading's range: steep where the nearby tissues lie
+    reading: Reading
+    dark_percentile: float = 0.5  # of a whole MR scan, which become 0 and 1
+    bright_percentile: float = 99.0
+    flat_contrast: float = 0.03  # keeps the local normalisation from blowing up noise
+    window_steps: float = 4.0  # its sigma for a local model, in sample steps
+    overview_window_steps: float = 3.0
+    empty_share: float = 0.02  # of the overview's range: anything darker is the space round the body
+    empty_voxels_kept: int = 5
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         if not self.ct:
             return values
-        low, high = self.limits
+        low, high = self.reading.low, self.reading.high
         steps = (values - low) * ((len(self.curve) - 1) / (high - low)) + 0.5
         return self.curve.take(steps.astype(np.intp), mode="clip")
 
     def check(self) -> None:
         require_array(self.curve, (None,), np.float32, "the grey scale")
-        require(len(self.curve) > 0, "the grey scale")
+        require(len(self.curve) > 0 and 0 <= self.dark_percentile < self.bright_percentile <= 100, "the grey scale")
+        sizes = self.flat_contrast, self.window_steps, self.overview_window_steps, self.empty_voxels_kept + 1
+        require(all(0 < size < 1e3 for size in sizes) and 0 <= self.empty_share < 1, "the local normalisation")
 
 
-def learn_tone(ct: bool, values: np.ndarray) -> Tone:
-    """For CT, half a straight line and half the cumulative histogram of `values`. MR has no fixed scale to learn."""
+def plain_normalisation(ct: bool) -> Normalisation:
+    """One that can read scans, and has yet to learn its curve. MR has no fixed scale, and so needs none."""
+    return Normalisation(ct, np.zeros(1, np.float32), Reading(*CT_RANGE, AIR_HU) if ct else Reading(*MR_RANGE))
+
+
+def learn_normalisation(ct: bool, values: np.ndarray) -> Normalisation:
+    """For CT, the curve is half a straight line and half the cumulative histogram of `values`."""
     if not ct:
-        return Tone(False, np.zeros(1, np.float32))
-    steps = np.linspace(*CT_RANGE, 3 * TONE_STEPS)
+        return plain_normalisation(False)
+    steps = np.linspace(*CT_RANGE, CURVE_STEPS)
     tissue = np.sort(values[values > AIR_HU + 100])
     shares = np.searchsorted(tissue, steps) / max(len(tissue), 1)
     shares = np.convolve(np.pad(shares, 10, "edge"), np.full(21, 1 / 21), "valid")
-    return Tone(True, (0.5 * shares + np.clip((steps - AIR_HU) / 4000, 0, 0.6)).astype(np.float32))
+    curve = 0.5 * shares + np.clip((steps - AIR_HU) / 4000, 0, 0.6)
+    return replace(plain_normalisation(True), curve=curve.astype(np.float32))
 
 
 def upright(volume: Volume) -> Volume:
@@ -61,31 +85,36 @@ def upright(volume: Volume) -> Volume:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
-    """`volume` has its axes nearest to R, A and S; (value - offset) / scale is in Hounsfield units or in MR_RANGE."""
+class WorkingScan:
+    """One channel, with its axes nearest to R, A and S. (value - offset) / scale is in Hounsfield units, or about 0..1."""
 
     volume: Volume
-    limits: tuple[float, float]
+    reading: Reading = Reading()
     offset: float = 0.0
     scale: float = 1.0
 
     @classmethod
-    def of(cls, image: Volume, ct: bool) -> Scan:
-        if ct:
-            return cls(upright(image), CT_RANGE)
+    def of(cls, image: Volume, normalisation: Normalisation) -> WorkingScan:
+        if normalisation.ct:
+            return cls(upright(image), normalisation.reading)
         values = sparse_values(image)
-        low = float(np.percentile(values, 0.5)) if values.size else 0.0
+        low = float(np.percentile(values, normalisation.dark_percentile)) if values.size else 0.0
         above = values[values > low]  # so that padding does not count
-        return cls(upright(image), MR_RANGE, low, float(np.percentile(above, 99)) - low if above.size else 1.0)
+        scale = float(np.percentile(above, normalisation.bright_percentile)) - low if above.size else 1.0
+        return cls(upright(image), normalisation.reading, low, scale)
+
+    @property
+    def whole(self) -> Box:
+        return tuple(slice(0, size) for size in self.volume.shape)
 
     def _values(self, raw: np.ndarray) -> np.ndarray:
         values = raw.astype(np.float32, order="K")
         if (self.offset, self.scale) != (0, 1):
             values -= self.offset
             values /= self.scale
-        np.clip(values, *self.limits, out=values)
+        np.clip(values, self.reading.low, self.reading.high, out=values)
         if raw.dtype.kind == "f" and np.isnan(values.sum()):
-            return _fill_missing(values, self.limits[0] if self.limits == CT_RANGE else 0)
+            return _fill_missing(values, self.reading.background)
         return values
 
     def region(self, box: Box, spacing: np.ndarray, *, exact: bool = False) -> Volume:
@@ -93,11 +122,13 @@ class Scan:
         crop = self.volume.crop(box)
         ratios = spacing / crop.spacing
         if not exact:
-            ratios = np.where((ratios > NATIVE_RATIOS[0]) & (ratios < NATIVE_RATIOS[1]), 1.0, ratios)
+            ratios = np.where(
+                (ratios > self.reading.finest_native) & (ratios < self.reading.coarsest_native), 1.0, ratios
+            )
         counts = np.maximum(np.rint(crop.shape / ratios), 1).astype(int)
         _refuse_if_vast(counts, spacing)
         firsts = (np.array(crop.shape) - 1 - (counts - 1) * ratios) / 2
-        strides = np.maximum(ratios // TAPS, 1).astype(int)
+        strides = np.maximum(ratios // self.reading.taps, 1).astype(int)
         values = self._values(crop.array[tuple(slice(None, None, stride) for stride in strides)])
         matrices = list(map(resampling_matrix, values.shape, firsts / strides, ratios / strides, counts))
         placing = np.diag([*ratios, 1.0])
@@ -111,7 +142,12 @@ class Scan:
 
     def overview(self, spacing: float) -> Volume:
         """The whole scan in cubic voxels."""
-        return self.region(tuple(slice(0, size) for size in self.volume.shape), np.full(3, spacing), exact=True)
+        return self.region(self.whole, np.full(3, spacing), exact=True)
+
+
+def working_scans(channels: Sequence[Volume], normalisations: Sequence[Normalisation]) -> list[WorkingScan]:
+    """One for each channel."""
+    return [WorkingScan.of(*pair) for pair in zip(channels, normalisations, strict=True)]
 
 
 def _refuse_if_vast(counts: np.ndarray | tuple[int, ...], spacing: np.ndarray | float) -> None:
@@ -128,12 +164,12 @@ def _fill_missing(values: np.ndarray, background: float) -> np.ndarray:
     return np.where(known, values, np.where(share > 0.6, mean, np.float32(background)))
 
 
-def locally_normalised(region: Volume, tone: Tone, window_mm: float) -> Volume:
+def locally_normalised(region: Volume, normalisation: Normalisation, window_mm: float | np.ndarray) -> Volume:
     """Section 2.1's grey plane: less the local mean, over the local standard deviation."""
     sigmas = window_mm / region.spacing
-    toned = tone.apply(region.array)
+    toned = normalisation.apply(region.array)
     detail = toned - smooth(toned, sigmas)
-    return Volume(detail / np.sqrt(smooth(detail * detail, sigmas) + FLAT_CONTRAST**2), region.affine)
+    return Volume(detail / np.sqrt(smooth(detail * detail, sigmas) + normalisation.flat_contrast**2), region.affine)
 
 
 def squared_up(plane: Volume, spacing: float) -> Volume:

@@ -1,4 +1,4 @@
-"""A trained AAM pipeline. It holds means, modes and weights, and no training scan."""
+"""A trained AAM pipeline. This tree of dataclasses is what a model file stores."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastseg.aam.corrector import Corrector
-from fastseg.aam.evidence import Trust
+from fastseg.aam.classifier import Classifier
 from fastseg.aam.locating import Locator
+from fastseg.aam.quality import QualityModel
 from fastseg.aam.regressors import Regressors
 from fastseg.aam.settings import Settings
 from fastseg.core.checks import require, require_array
@@ -24,10 +24,14 @@ class AamModel:
     spacing: np.ndarray
     notes: tuple[str, ...]
     locator: Locator
-    regressors: tuple[Regressors, ...]  # one for each structure, or none if there are correctors
-    correctors: tuple[Corrector, ...]
+    regressors: tuple[Regressors, ...]  # one for each structure, or none if there are classifiers
+    classifiers: tuple[Classifier, ...]
     overlapping: np.ndarray  # (structures, structures): whether the two may share a voxel
-    trust: Trust
+    quality: QualityModel
+    trims_padding: bool = True  # whether slabs of padding are taken to lie outside the scan
+    negligible_logit: float = -3.8  # a probability map ends where the logits fall below this
+    absent_share: float = 0.15  # with less of its fit in the scan, a structure is absent if its mask is a sliver:
+    sliver: float = 0.02  # less than this share of its usual volume, which is within the fit's error
 
     @property
     def names(self) -> list[str]:
@@ -35,20 +39,23 @@ class AamModel:
 
     @property
     def channels(self) -> int:
-        return 1
+        return len(self.locator.normalisations)
 
     def check(self) -> None:
         count = len(self.structures)
-        require(0 < count == len(self.locator.locals) == len(self.trust.calibrations), "the number of structures")
-        require(self.modality == ("ct" if self.locator.tone.ct else "mr"), "the modality")
+        require(0 < count == len(self.locator.locals) == len(self.quality.calibrations), "the number of structures")
+        require(self.modality == ("ct" if self.locator.normalisations[0].ct else "mr"), "the modality")
         require_array(self.spacing, (3,), np.float64, "the voxel size")
         require_array(self.overlapping, (count, count), np.bool_, "which structures overlap")
-        if self.correctors:
-            members = sorted(k for corrector in self.correctors for k in corrector.band.members)
-            require(members == list(range(count)) and not self.regressors, "the correctors")
+        if self.classifiers:
+            members = sorted(k for classifier in self.classifiers for k in classifier.band.members)
+            require(members == list(range(count)) and not self.regressors, "the classifiers")
+            for classifier in self.classifiers:
+                classifier.check_for(self.channels)
         else:
             shapes = [regressors.intercepts.shape for regressors in self.regressors]
             require(shapes == [local.distance.shape for local in self.locator.locals], "the regressors")
+            require(self.locator.template is None, "the regressors")
 
 
 def mode_points(model: AamModel, mode: int, deviations: float) -> np.ndarray:

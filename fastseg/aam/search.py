@@ -12,13 +12,6 @@ from fastseg.core.volume import Volume
 from fastseg.geometry.procrustes import Similarity
 from fastseg.geometry.resampling import blurred, sample
 
-PRIOR_WEIGHT = 2e-3  # of one parameter at one deviation, against the mean squared residual
-SCALE_DEVIATION = 0.07
-TURN_DAMPING = 0.15  # radians
-OUTLIER = 1.2  # residuals beyond this pull no harder
-SETTLED = 1e-2
-FEWEST_SEEN = 0.04  # with a smaller share of the samples in the scan, the state stays as it is
-
 
 class Match(NamedTuple):
     state: State
@@ -55,7 +48,8 @@ def search_level(model: Appearance, index: int, plane: Volume, state: State, ite
     """Gauss-Newton steps on a plane that has the level's blur. Samples outside the scan carry no weight."""
     level, embedding = model.levels[index], model.embeddings[index]
     to_voxels = np.linalg.inv(plane.affine)[:3]
-    prior = PRIOR_WEIGHT * len(level.mean)
+    rules = model.rules
+    prior = rules.prior_weight * len(level.mean)
 
     def evaluate(state: State) -> Match:
         matrix = (to_voxels[:, :3] @ state.pose.matrix).astype(np.float32)
@@ -64,32 +58,37 @@ def search_level(model: Appearance, index: int, plane: Volume, state: State, ite
         seen = ~np.isnan(texture)
         texture = np.where(seen, texture, 0)
         residual = (texture - level.mean - state.parameters.astype(np.float32) @ level.modes) * seen
-        unlikely = state.parameters @ state.parameters + (_log_scale(state) / SCALE_DEVIATION) ** 2
+        unlikely = state.parameters @ state.parameters + (_log_scale(state) / rules.scale_deviation) ** 2
         return Match(state, prior * unlikely, texture, residual, seen)
 
     def misfit(match: Match, counted: np.ndarray) -> float:
-        pull = np.clip(match.residual, -OUTLIER, OUTLIER) * counted
+        pull = np.clip(match.residual, -rules.outlier, rules.outlier) * counted
         return match.cost + float(pull @ (2 * match.residual - pull))
 
     best = evaluate(state)
-    if best.seen.mean() < FEWEST_SEEN:
+    if best.seen.mean() < rules.fewest_seen:
         return best
     unseen = level.jacobian[~best.seen]
-    shift_damping = 100 / np.sum((model.mesh.high - model.mesh.low) ** 2)
-    stiffness = [*[shift_damping] * 3, *[TURN_DAMPING**-2] * 3, SCALE_DEVIATION**-2, *np.ones(len(level.modes))]
+    shift_damping = rules.shift_damping**-2 / np.sum((model.mesh.high - model.mesh.low) ** 2)
+    stiffness = [
+        *[shift_damping] * 3,
+        *[rules.turn_damping**-2] * 3,
+        rules.scale_deviation**-2,
+        *np.ones(len(level.modes)),
+    ]
     inverse = np.linalg.inv(level.hessian - unseen.T @ unseen + prior * np.diag(stiffness))
     for _ in range(iterations):
-        slope = (np.clip(best.residual, -OUTLIER, OUTLIER) @ level.jacobian).astype(np.float64)
-        slope[6:] += prior * np.append(_log_scale(best.state) / SCALE_DEVIATION**2, best.state.parameters)
+        slope = (np.clip(best.residual, -rules.outlier, rules.outlier) @ level.jacobian).astype(np.float64)
+        slope[6:] += prior * np.append(_log_scale(best.state) / rules.scale_deviation**2, best.state.parameters)
         step = -inverse @ slope
-        for length in (1.5, 0.6):
+        for length in (rules.long_step, rules.short_step):
             trial = evaluate(_stepped(best.state, length * step, model.centre))
             both = best.seen & trial.seen  # so that leaving the scan gains nothing
             before, after = misfit(best, both), misfit(trial, both)
             if after < before:
                 best = trial
                 break
-        if after > before * (1 - SETTLED):
+        if after > before * (1 - rules.settled):
             break
     return best
 

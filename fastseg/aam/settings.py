@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from fastseg.core.checks import check_settings
 
@@ -17,6 +16,7 @@ RANGES = {
     "frame_voxels": (1_000, 2_000_000),
     "stiffness": (0.01, 100.0),
     "ridge": (0.001, 100.0),
+    "local_models": (0, 100_000),
     "folds": (2, 20),
     "network_voxels": (1_000, 4_000_000),
     "network_steps": (0, 1_000_000),
@@ -36,20 +36,24 @@ class Settings:
     starts: int = 12  # of the global search
     modes: int = 60  # the most in an appearance model
     iterations: int = 10  # the most at each level of a search
+    local_models: int = 10  # with more structures than this, one template is warped in place of an AAM for each
     last_stage: str = "network"
     ridge: float = 0.1  # of the regressors, relative to the variance of their inputs
     folds: int = 4  # for the out-of-sample fits
-    network_voxels: int = 200_000  # the most that the network sees for one structure
-    network_steps: int = 0  # 0 lets the number of cases decide
-    network_patch: int = 24  # the side of a training example, in voxels
-    calibration_fits: int = 400
+    network_voxels: int = 300_000  # within which a thick structure is worked on; thin ones may take four times as many
+    network_steps: int = 0  # 0 lets the size of the training set decide
+    network_patch: int = 27  # a training example holds about this many voxels cubed
+    calibration_fits: int = 200  # the most; large scans get fewer
 
     def __post_init__(self) -> None:
         check_settings(self, CHOICES, RANGES)
 
 
-PRESETS = {"default": Settings(), "paper": Settings(parts=18, starts=1, last_stage="regressors", calibration_fits=160)}
-SMALL: dict[str, Any] = {
+PRESETS = {
+    "default": Settings(),
+    "paper": Settings(parts=18, starts=1, local_models=100_000, last_stage="regressors", calibration_fits=160),
+}
+SMALL: dict[str, object] = {
     "frame_voxels": 15_000,
     "network_steps": 200,
     "network_patch": 20,

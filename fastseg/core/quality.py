@@ -28,11 +28,18 @@ class Calibration:
         require_array(self.weights, (None,), np.float64, "quality calibration")
 
 
-def calibrate(evidence: np.ndarray, dice: np.ndarray, prior: np.ndarray | float = 0, pull: float = 0.1) -> Calibration:
+def calibrate(
+    evidence: np.ndarray,
+    dice: np.ndarray,
+    prior: np.ndarray | float = 0,
+    pull: float = 0.1,
+    offsets: np.ndarray | float = 0,
+) -> Calibration:
     """Fit to `evidence` (fits, measures) of good and bad fits, and their true Dice.
 
     No weight may be negative, so that evidence worse than any seen in training can only lower the score. The
-    weights, each for one standard deviation of its measure, are pulled towards `prior`.
+    weights, each for one standard deviation of its measure, are pulled towards `prior`. `offsets` are added
+    to the logits of the fits, and are no part of the result.
     """
     from scipy.optimize import least_squares
     from scipy.special import expit
@@ -41,7 +48,7 @@ def calibrate(evidence: np.ndarray, dice: np.ndarray, prior: np.ndarray | float 
     scaled = (evidence - centre) / spread
 
     def residuals(weights: np.ndarray) -> np.ndarray:
-        return np.append(expit(scaled @ weights[:-1] + weights[-1]) - dice, pull * (weights[:-1] - prior))
+        return np.append(expit(scaled @ weights[:-1] + weights[-1] + offsets) - dice, pull * (weights[:-1] - prior))
 
     lowest = np.append(np.zeros(len(centre)), -np.inf)
     weights = least_squares(residuals, np.full(len(lowest), 0.1), bounds=(lowest, np.inf)).x

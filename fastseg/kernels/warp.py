@@ -61,6 +61,32 @@ def sample_points(image: np.ndarray, points: np.ndarray, outside: np.float32) ->
     return values
 
 
+@kernel
+def sample_layers(layers: np.ndarray, points: np.ndarray, scale: np.float32) -> np.ndarray:
+    """Trilinear values (L, n), times `scale`, of bytes (X, Y, Z, L) at voxel positions (n, 3); zero beyond them."""
+    values = np.zeros((layers.shape[3], len(points)), np.float32)
+    first, flat, sums = layers[..., 0], layers.ravel(), np.empty(layers.shape[3], np.float32)
+    for n in range(len(points)):
+        if not covers(first, points[n, 0], points[n, 1], points[n, 2]):
+            continue
+        i, next_i, u = _neighbours(points[n, 0], layers.shape[0])
+        j, next_j, v = _neighbours(points[n, 1], layers.shape[1])
+        k, next_k, w = _neighbours(points[n, 2], layers.shape[2])
+        a, b = (i * layers.shape[1] + j) * layers.shape[2], (i * layers.shape[1] + next_j) * layers.shape[2]
+        across = (next_i - i) * layers.shape[1] * layers.shape[2]
+        sums[:] = 0
+        for z, share in ((k, scale - scale * w), (next_k, scale * w)):
+            p, q = (a + z) * len(sums), (b + z) * len(sums)
+            r, s = p + across * len(sums), q + across * len(sums)
+            for layer in range(len(sums) if share else 0):
+                near = np.float32(flat[np.uint64(p + layer)]) * (ONE - v) + np.float32(flat[np.uint64(q + layer)]) * v
+                far = np.float32(flat[np.uint64(r + layer)]) * (ONE - v) + np.float32(flat[np.uint64(s + layer)]) * v
+                sums[layer] += share * (near + u * (far - near))
+        for layer in range(len(sums)):
+            values[layer, n] = sums[layer]
+    return values
+
+
 @inline
 def edge(nodes: np.ndarray, start: int, end: int) -> tuple:
     return nodes[end, 0] - nodes[start, 0], nodes[end, 1] - nodes[start, 1], nodes[end, 2] - nodes[start, 2]
@@ -84,32 +110,54 @@ def _span(nodes: np.ndarray, corners: tuple, axis: int, size: int) -> tuple:
     return int(np.ceil(min(max(low, 0), size))), int(np.floor(min(max(high, -1), size - 1))) + 1
 
 
+@inline
+def _narrowed(low: np.float32, high: np.float32, value: np.float32, rise: np.float32) -> tuple:
+    """The part of a range of k in which a barycentric weight, value + k * rise, is not negative."""
+    value += np.float32(1e-4)  # so that no voxel slips between two faces
+    if rise > 0:
+        return max(low, -value / rise), high
+    if rise < 0:
+        return low, min(high, -value / rise)
+    return (low, high) if value >= 0 else (ONE, ZERO)
+
+
 @kernel
-def unwarp_voxels(nodes: np.ndarray, reference: np.ndarray, tetrahedra: np.ndarray, out: np.ndarray) -> None:
-    """Write into `out` (X, Y, Z, 3) the reference position of each voxel in the mesh; `nodes` are finite, in voxels."""
-    slack = np.float32(-1e-4)  # so that no voxel slips between two faces
+def unwarp_voxels(
+    image: np.ndarray, nodes: np.ndarray, reference: np.ndarray, tetrahedra: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the image's value into each voxel of `out` that lies in the mesh.
+
+    `nodes` are finite, in voxels of `out`; `reference` are the same nodes in voxels of `image`.
+    """
     for t in range(len(tetrahedra)):
         corners = a, b, c, d = tetrahedra[t, 0], tetrahedra[t, 1], tetrahedra[t, 2], tetrahedra[t, 3]
-        first, second, third = edge(nodes, a, b), edge(nodes, a, c), edge(nodes, a, d)
-        row_b, row_c, row_d = cross(second, third), cross(third, first), cross(first, second)
-        scale = ONE / dot(first, row_b)
         i_low, i_high = _span(nodes, corners, 0, out.shape[0])
         j_low, j_high = _span(nodes, corners, 1, out.shape[1])
         k_low, k_high = _span(nodes, corners, 2, out.shape[2])
+        first, second, third = edge(nodes, a, b), edge(nodes, a, c), edge(nodes, a, d)
+        row_b, row_c, row_d = cross(second, third), cross(third, first), cross(first, second)
+        scale = ONE / dot(first, row_b)
+        if k_low >= k_high or not abs(scale) < 1e12:
+            continue
+        to_b, to_c, to_d = edge(reference, a, b), edge(reference, a, c), edge(reference, a, d)
+        rises = row_b[2] * scale, row_c[2] * scale, row_d[2] * scale
+        by_x, by_y, by_z = (to_b[0], to_c[0], to_d[0]), (to_b[1], to_c[1], to_d[1]), (to_b[2], to_c[2], to_d[2])
         for i in range(i_low, i_high):
             for j in range(j_low, j_high):
-                for k in range(k_low, k_high):
-                    offset = np.float32(i) - nodes[a, 0], np.float32(j) - nodes[a, 1], np.float32(k) - nodes[a, 2]
-                    u, v, w = dot(row_b, offset) * scale, dot(row_c, offset) * scale, dot(row_d, offset) * scale
-                    rest = ONE - u - v - w
-                    if min(min(u, v), min(w, rest)) >= slack:
-                        for axis in range(3):
-                            out[i, j, k, axis] = (
-                                rest * reference[a, axis]
-                                + u * reference[b, axis]
-                                + v * reference[c, axis]
-                                + w * reference[d, axis]
-                            )
+                offset = np.float32(i) - nodes[a, 0], np.float32(j) - nodes[a, 1], np.float32(k_low) - nodes[a, 2]
+                weights = u, v, w = dot(row_b, offset) * scale, dot(row_c, offset) * scale, dot(row_d, offset) * scale
+                low, high = _narrowed(ZERO, np.float32(k_high - k_low - 1), u, rises[0])
+                low, high = _narrowed(low, high, v, rises[1])
+                low, high = _narrowed(low, high, w, rises[2])
+                low, high = _narrowed(low, high, ONE - u - v - w, -(rises[0] + rises[1] + rises[2]))
+                if not low <= high:
+                    continue
+                for k in range(int(np.ceil(low)), int(high) + 1):
+                    x = reference[a, 0] + dot(weights, by_x) + np.float32(k) * dot(rises, by_x)
+                    y = reference[a, 1] + dot(weights, by_y) + np.float32(k) * dot(rises, by_y)
+                    z = reference[a, 2] + dot(weights, by_z) + np.float32(k) * dot(rises, by_z)
+                    if covers(image, x, y, z):
+                        out[i, j, k_low + k] = interpolate(image, x, y, z)[0]
 
 
 @inline

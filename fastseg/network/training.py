@@ -91,6 +91,10 @@ class Trainer:
             self.network, self.done = Network(tuple(layers), self.network.pooling), self.done + 1
             yield self.network
 
+    def finish(self, draw: Callable[[np.random.Generator], Example]) -> Network:
+        deque(self.run(draw, self.steps), maxlen=0)
+        return self.network
+
     def _learn(self, draw: Callable[[np.random.Generator], Example], item: int) -> list[Layer]:
         return gradients(self.network, draw(np.random.default_rng([self._seed, self.done, item])), self._loss)
 
@@ -123,6 +127,4 @@ def train_network(
         example = draw(rng)
         design = design_for(widths, thickness, light=light)
         initial = design.random_network(len(example.channels), len(example.targets), rng)
-    trainer = Trainer(initial, steps=steps, seed=seed, rate=rate, decay=decay, loss=loss)
-    deque(trainer.run(draw, steps), maxlen=0)
-    return trainer.network
+    return Trainer(initial, steps=steps, seed=seed, rate=rate, decay=decay, loss=loss).finish(draw)

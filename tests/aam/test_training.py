@@ -6,7 +6,8 @@ import pytest
 import fastseg
 from fastseg import aam
 from fastseg.aam.mesh import grid_points
-from fastseg.aam.training.registration import align_centroids, register
+from fastseg.aam.training.poses import first_alignment
+from fastseg.aam.training.registration import register
 from fastseg.aam.training.symmetry import mirror_partners
 from fastseg.aam.training.training_set import prepare
 from fastseg.core.segmentation import Case, Segment, Segmentation
@@ -64,10 +65,10 @@ def test_registration_aligns_the_labels_and_does_not_fold(cases):
     mesh, nodes = register(
         data.subjects,
         [0],
-        align_centroids(data.subjects),
+        first_alignment(data),
         margin=16,
         spacing=data.sizes.voxel,
-        tone=data.tone,
+        normalisation=data.normalisations[0],
         stiffness=1,
     )
     embedding = mesh.embed(grid_points(mesh.grid_at(3.0)))

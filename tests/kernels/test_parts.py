@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fastseg.aam.detectors import WEAKEST_PEAK, Detectors
+from fastseg.aam.detectors import Detectors
 from fastseg.aam.geometry import learn_geometry, two_parent_graph
 from fastseg.core.volume import Volume
 from fastseg.kernels.regression import regress_voxels
@@ -21,7 +21,7 @@ def test_detectors_match_the_slow_twin(side, shape):
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, side // 2), (side,) * 3).reshape(image.size, -1)
     for template, positions, scores in zip(templates, *found, strict=True):
         response = np.array([np.corrcoef(window, template)[0, 1] for window in windows]).reshape(shape)
-        peaks = (response == ndimage.maximum_filter(response, 3)) & (response > WEAKEST_PEAK)
+        peaks = (response == ndimage.maximum_filter(response, 3)) & (response > Detectors.weakest_peak)
         best = np.argsort(-response[peaks])[:4]
         np.testing.assert_allclose(scores[: len(best)], response[peaks][best], atol=1e-4)
         np.testing.assert_allclose(positions[: len(best)], np.argwhere(peaks)[best], atol=0.5001)

@@ -3,8 +3,10 @@ import pytest
 from scipy import ndimage
 
 from fastseg.aam.mesh import Mesh, grid_points
-from fastseg.core.volume import Grid
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry.pieces import label_pieces
 from fastseg.geometry.resampling import sample
+from fastseg.kernels.warp import sample_layers
 from fastseg.kernels.warp_gradient import match_gradient, relax
 
 MESH = Mesh(np.array([0.0, 1, 2]), np.array([12.0, 10, 14]), np.array([3, 2, 4], np.int32))
@@ -39,10 +41,17 @@ def test_warp_matches_the_slow_twin():
     np.testing.assert_allclose(MESH.embed(points).warp(nodes), expected, atol=1e-4)
 
 
+def unwarped_positions(nodes, scan):
+    """Each coordinate of the reference is an image that trilinear sampling leaves exact."""
+    reference = MESH.grid((5, 4, 3))
+    images = grid_points(reference).T.reshape(3, *reference.shape)
+    return np.stack([MESH.unwarp(Volume(image, reference.affine), nodes, scan, np.nan) for image in images], axis=-1)
+
+
 def test_unwarp_matches_the_slow_twin():
-    nodes, scan = bent_nodes(1), Grid((7, 6, 5), np.diag([2.1, 2.2, 2.3, 1]))
+    nodes, scan = bent_nodes(1), Grid((14, 12, 10), np.diag([1.05, 1.1, 1.15, 1]))
     expected = [slow_warp(nodes, MESH.nodes, point) for point in grid_points(scan)]
-    found = MESH.unwarp(nodes, scan, Grid((1, 1, 1), np.eye(4))).reshape(-1, 3)
+    found = unwarped_positions(nodes, scan).reshape(-1, 3)
     assert 0.2 < np.isnan(found).mean() < 0.8
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
@@ -51,7 +60,22 @@ def test_unwarp_matches_the_slow_twin():
 def test_unwarp_survives_wild_nodes():
     nodes = bent_nodes(1)
     nodes[:6, 0] = np.nan, np.inf, -np.inf, 1e30, -1e30, 1e12
-    assert np.isfinite(MESH.unwarp(nodes, Grid((14, 11, 15), np.eye(4)), Grid((1, 1, 1), np.eye(4)))[10, 5, 8]).all()
+    assert np.isfinite(unwarped_positions(nodes, Grid((14, 11, 15), np.eye(4)))[10, 5, 8]).all()
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 7, 3), (1, 4, 1, 11)])
+def test_sampling_layers_of_bytes_matches_sampling_each(shape):
+    rng = np.random.default_rng(3)
+    layers, points = rng.integers(256, size=shape, dtype=np.uint8), rng.uniform(-1, shape[:3], (500, 3))
+    expected = [sample(layer, points, 0) / 2 for layer in np.moveaxis(layers, 3, 0)]
+    np.testing.assert_allclose(sample_layers(layers, np.float32(points), np.float32(0.5)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pieces_match_scipy(seed):
+    mask = np.random.default_rng(seed).random((9, 1 + 3 * seed, 8)) < 0.35
+    (pieces, count), (expected, expected_count) = label_pieces(mask), ndimage.label(mask)
+    assert count == expected_count and (pieces == expected).all()
 
 
 @pytest.mark.parametrize("shape", [(5, 6, 7), (1, 4, 1)])

@@ -18,11 +18,11 @@ from fastseg.aam.detectors import Candidates
 from fastseg.aam.geometry import learn_geometry
 from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.aam.mesh import Mesh
-from fastseg.aam.regressors import train_regressors
 from fastseg.aam.search import search_level
 from fastseg.aam.training.appearance import Textures, build_appearance
 from fastseg.aam.training.part_selection import _trial
 from fastseg.aam.training.registration import Registration
+from fastseg.aam.training.regressors import train_regressors
 from fastseg.geometry.procrustes import Similarity
 
 MESH = Mesh(np.full(3, 6.0), np.full(3, 26.0), np.full(3, 10, np.int32))  # a node on every second voxel
@@ -115,7 +115,7 @@ def test_equation_5_the_probability_is_linear_in_the_grey_values_round_each_voxe
 
     radii = np.linalg.norm(VOXELS - 16, axis=-1)
     distance = np.float32(4 - radii[6:27, 6:27, 6:27])
-    local = LocalModel(appearance_of(np.zeros_like(NODES)), NODES, np.ones(3), np.float32(distance > 0), distance)
+    local = LocalModel(appearance_of(np.zeros_like(NODES)), NODES, np.ones(3), distance, 1.0)
     regressors = train_regressors(local, [example(seed) for seed in range(20)], 0.001)
     fit, expected = example(99)
     near = np.abs(radii - 4) < 2

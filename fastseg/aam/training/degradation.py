@@ -1,4 +1,4 @@
-"""Random changes to training images: mild ones that the corrector must ignore, and severe ones that make fits fail."""
+"""Random changes to training images: mild ones that the network must ignore, and severe ones that make fits fail."""
 
 from __future__ import annotations
 
@@ -33,9 +33,12 @@ def _streaks(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def ripples(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Smooth moves of about a voxel for points (..., 3): the sum of four plane waves, each some 25 voxels long."""
-    waves, moves = rng.normal(0, 0.15, (3, 4)).astype(np.float32), rng.normal(0, 0.6, (4, 3)).astype(np.float32)
+def ripples(points: np.ndarray, strengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Smooth moves of about `strengths` voxels along each axis for points (..., 3): four waves, some 25 voxels long."""
+    waves, moves = (
+        rng.normal(0, 0.15, (3, 4)).astype(np.float32),
+        rng.normal(0, 0.6, (4, 3)).astype(np.float32) * strengths,
+    )
     return (np.sin(points.reshape(-1, 3) @ waves + rng.uniform(0, 7, 4).astype(np.float32)) @ moves).reshape(
         points.shape
     )
@@ -47,9 +50,17 @@ def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.
     if ct:
         values = values * float(rng.normal(1, 0.06)) + float(rng.normal(0, 5)) + 30 * noise
         return np.clip(values + _streaks(values.shape, rng) if rng.random() < 0.15 else values, *CT_RANGE)
-    values = (values + 0.4) * np.exp(0.05 * _ramp(values.shape, rng)) - 0.9
-    bent = values + float(rng.normal(0, 0.2)) * np.minimum(values**2, 0.5)
-    return bent * float(np.exp(rng.normal(0, 0.1))) + float(rng.normal(0.5, 0.03)) + 0.07 * noise
+    values = (values + 0.4) * np.exp(0.07 * _ramp(values.shape, rng)) - 0.9
+    bent = values + float(rng.normal(0, 0.3)) * (np.minimum(values**2, 0.5) - 0.15)
+    return bent * float(np.exp(rng.normal(0, 0.12))) + float(rng.normal(0.5, 0.04)) + 0.07 * noise
+
+
+def shade_structures(values: np.ndarray, inside: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
+    """Make some structures (slots, X, Y, Z) brighter or far darker, as contrast, fat or iron does."""
+    chosen = rng.random(len(inside)) < 0.5
+    changes = rng.normal(0, 60, len(inside)) if ct else rng.uniform(-0.95, 0.4, len(inside))
+    field = smooth(np.tensordot((changes * chosen).astype(np.float32), inside, 1), np.array([0.7, 0.7, 0]))
+    return values + field if ct else values * (1 + field)
 
 
 def blot_surroundings(values: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fastseg.aam.appearance import Appearance
 from fastseg.aam.detectors import overview_plane
-from fastseg.aam.local_model import LocalModel, local_plane
+from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Locator
-from fastseg.aam.mesh import grid_points
 from fastseg.aam.settings import Settings
 from fastseg.aam.training.appearance import Textures, build_appearance, sample_textures
+from fastseg.aam.training.mean_shapes import anchors_of, local_planes, mean_shape
 from fastseg.aam.training.part_selection import select_parts
-from fastseg.aam.training.registration import Registration, align_centroids, register
-from fastseg.aam.training.training_set import TrainingSet
+from fastseg.aam.training.poses import first_alignment
+from fastseg.aam.training.registration import Registration, register
+from fastseg.aam.training.template import train_template
+from fastseg.aam.training.training_set import Subject, TrainingSet
 from fastseg.core.progress import track
 from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Volume, transform
-from fastseg.geometry.resampling import smooth
+from fastseg.geometry.procrustes import fit_similarity
 
+# These were chosen on head CT and hippocampus MR.
 GLOBAL_LEVELS = ((1.2, 1.3, 2500), (0.0, 0.8, 6000))  # blur and sample step in voxels, and the most samples
 LOCAL_LEVELS = ((1.3, 1.3, 2500), (0.0, 0.9, 6000))
 GLOBAL_REGISTRATION_STEP = 0.6  # of an overview voxel
-TEMPLATE_STEP = 0.8  # of a voxel: a finer reference loses less on the way there and back
+MEAN_SHAPE_STEP = 0.8  # of a voxel: a finer reference loses less on the way there and back
 
 
 class Correspondence(NamedTuple):
@@ -44,21 +47,6 @@ class Correspondence(NamedTuple):
         )
 
 
-def _mean_shape(masks: list[Volume], registration: Registration, step: float) -> tuple[np.ndarray, Volume]:
-    """The mean label, and the signed distance to the level set of it that has the mean volume."""
-    grid = registration.mesh.grid_at(step)
-    embedding = registration.mesh.embed(grid_points(grid))
-    total = sum(embedding.sample(mask, nodes, 0) for mask, nodes in zip(masks, registration.nodes, strict=True))
-    probability = np.reshape(total, grid.shape) / np.float32(len(masks))
-    inside = probability >= np.sort(probability, axis=None)[-max(round(float(probability.sum())), 1)]
-    depth, height = (ndimage.distance_transform_edt(part, grid.spacing) for part in (inside, ~inside))
-    distance = np.where(inside, depth - step / 2, step / 2 - height)
-    smoothed = smooth(distance, np.full(3, 0.5))
-    return probability, Volume(
-        np.where((smoothed > 0) == inside, smoothed, distance / 4).astype(np.float32), grid.affine
-    )
-
-
 def _local(data: TrainingSet, index: int, whole: Registration, settings: Settings) -> tuple[LocalModel, Correspondence]:
     having = np.array([i for i, subject in enumerate(data.subjects) if subject.masks[index] is not None])
     subjects = [data.subjects[i] for i in having]
@@ -70,22 +58,21 @@ def _local(data: TrainingSet, index: int, whole: Registration, settings: Setting
     starts = affines.copy()
     starts[:, :3, 3] = centres - affines[:, :3, :3] @ usual
     registration = register(
-        subjects, [index], list(starts), margin=margin, spacing=spacing, tone=data.tone, stiffness=settings.stiffness
+        subjects,
+        [index],
+        list(starts),
+        margin=margin,
+        spacing=spacing,
+        normalisation=data.normalisations[0],
+        stiffness=settings.stiffness,
     )
-    masks = [mask for subject in subjects if (mask := subject.masks[index]) is not None]
-    probability, distance = _mean_shape(masks, registration, TEMPLATE_STEP * step)
-    found = parallel_map(
-        lambda i: local_plane(subjects[i].scan, data.tone, registration.nodes[i], spacing), range(len(having))
-    )
-    planes = [plane or Volume(np.zeros((1, 1, 1), np.float32), np.eye(4)) for plane in found]
+    volume_ml, distance = mean_shape(subjects, index, registration, MEAN_SHAPE_STEP * step)
+    planes = local_planes(subjects, registration, data.normalisations[0], spacing)
     near = Volume(distance.array + margin, distance.affine)
     textures = [sample_textures(planes, registration, near, b * step, s * step, most) for b, s, most in LOCAL_LEVELS]
     correspondence = Correspondence(having, registration, textures)
-    anchors = np.mean(
-        [transform(np.linalg.inv(a), n) for a, n in zip(affines, registration.nodes, strict=True)], axis=0
-    )
     appearance = correspondence.appearance(np.ones(len(data.subjects), bool), settings.modes)
-    return LocalModel(appearance, anchors, spacing, probability, distance.array), correspondence
+    return LocalModel(appearance, anchors_of(affines, registration), spacing, distance.array, volume_ml), correspondence
 
 
 def register_all(data: TrainingSet, settings: Settings) -> Registration:
@@ -93,10 +80,10 @@ def register_all(data: TrainingSet, settings: Settings) -> Registration:
     return register(
         data.subjects,
         range(len(data.sizes.local_margins)),
-        align_centroids(data.subjects),
+        first_alignment(data),
         margin=data.sizes.global_margin,
         spacing=np.full(3, GLOBAL_REGISTRATION_STEP * data.sizes.overview),
-        tone=data.tone,
+        normalisation=data.normalisations[0],
         stiffness=settings.stiffness,
     )
 
@@ -106,22 +93,39 @@ def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[
     subjects, sizes = data.subjects, data.sizes
     structures = range(len(sizes.local_margins))
     registration = register_all(data, settings)
-    planes = parallel_map(lambda subject: overview_plane(subject.overview, data.tone, sizes.overview), subjects)
+    planes = parallel_map(
+        lambda subject: overview_plane(subject.overviews[0], data.normalisations[0], sizes.overview), subjects
+    )
     textures = [
         sample_textures(planes, registration, None, blur * sizes.overview, step * sizes.overview, most)
         for blur, step, most in GLOBAL_LEVELS
     ]
     whole = Correspondence(np.arange(len(subjects)), registration, textures)
-    models, correspondences = zip(
-        *(_local(data, index, registration, settings) for index in track(structures, "Registering")), strict=True
-    )
+    template, correspondences = None, [whole]
+    if len(structures) > settings.local_models and settings.last_stage == "network":
+        template, models = train_template(data, registration, settings)
+    else:
+        pairs = [_local(data, index, registration, settings) for index in track(structures, "Registering")]
+        models, correspondences = [model for model, _ in pairs], [whole, *(own for _, own in pairs)]
     parts = select_parts(planes, registration, sizes.overview, settings.parts)
     appearance = whole.appearance(np.ones(len(subjects), bool), settings.modes)
-    return Locator(data.tone, sizes.overview, parts, appearance, models), [whole, *correspondences]
+    poses = np.array([fit_similarity(registration.mesh.nodes, nodes).matrix for nodes in registration.nodes])
+    locator = Locator(data.normalisations, sizes.overview, poses, parts, None, appearance, tuple(models), template)
+    return locator, correspondences
 
 
-def restricted(locator: Locator, correspondences: list[Correspondence], used: np.ndarray, modes: int) -> Locator:
-    """The same locator, with appearance models that know only the subjects for which `used` is true."""
-    whole, *appearances = parallel_map(lambda c: c.appearance(used, modes), correspondences)
-    models = tuple(replace(local, appearance=a) for local, a in zip(locator.locals, appearances, strict=True))
-    return replace(locator, whole=whole, locals=models)
+def held_out_locators(
+    locator: Locator, correspondences: list[Correspondence], subjects: Sequence[Subject], settings: Settings
+) -> list[Locator]:
+    """For each subject, a locator whose appearance models have seen neither it nor its mirror image."""
+
+    def without(held_out: np.ndarray) -> Locator:
+        whole, *appearances = parallel_map(lambda c: c.appearance(~held_out, settings.modes), correspondences)
+        models = tuple(replace(local, appearance=a) for local, a in zip(locator.locals, appearances, strict=False))
+        return replace(locator, whole=whole, locals=models or locator.locals)
+
+    cases = max(subject.case for subject in subjects) + 1
+    # Neighbours by name often come from one patient, so folds are runs of cases.
+    folds = np.array([subject.case * settings.folds // cases for subject in subjects])
+    locators = {fold: without(folds == fold) for fold in set(folds)}
+    return [locators[fold] for fold in folds]

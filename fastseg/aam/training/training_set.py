@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from fastseg.aam.scan import Scan, Tone, learn_tone, upright
+from fastseg.aam.scan import (
+    Normalisation,
+    Reading,
+    WorkingScan,
+    learn_normalisation,
+    plain_normalisation,
+    working_scans,
+)
 from fastseg.aam.settings import Settings
+from fastseg.aam.training.labelled_scans import LabelledScan, labelled_scan, mirror_image, segments_of, sides_cut
 from fastseg.core.errors import InputError
 from fastseg.core.modality import looks_like_ct
+from fastseg.core.progress import tracked_map
 from fastseg.core.segmentation import Case, Segment, Structure
-from fastseg.core.threads import parallel_map
-from fastseg.core.volume import Grid, Volume
+from fastseg.core.volume import Volume, shared_box
 from fastseg.geometry.resampling import sample
 
 FEWEST_CASES = 4
+# These four were chosen on head CT and hippocampus MR.
 OVERVIEW_STEPS = 24  # voxels of the overview across the global frame
 OVERVIEW_VOXELS = 300_000  # the most in the overview of a typical scan: it bounds the time to search for parts
 GLOBAL_MARGIN = 0.22  # of the size of all structures together
 LOCAL_MARGIN = 0.15  # of a structure's own size
+KEPT_VOXELS = 1_000_000  # about the most of a scan, or of a mask, that stay in memory
 LABEL_POINTS = 4000
+SHARED = 0.002  # structures overlap if this share of the smaller usually lies in the other
 
 
 def label_points(mask: Volume) -> np.ndarray:
     """Patient positions of an even sample of a mask's voxels."""
-    voxels = np.argwhere(mask.array >= 0.5 * mask.array.max())
+    stride = max(round((mask.array.size / KEPT_VOXELS) ** (1 / 3)), 1)
+    inside = mask.array >= 0.5 * mask.array.max()
+    voxels = stride * np.argwhere(inside[::stride, ::stride, ::stride])
+    voxels = voxels if len(voxels) else np.argwhere(inside)
     return mask.grid.to_patient(voxels[:: len(voxels) // LABEL_POINTS + 1])
 
 
@@ -37,23 +52,35 @@ class Subject:
     """A training case: an overview of its whole scan, the region round its labels, and those labels."""
 
     case: int  # a mirrored copy has its original's
-    overview: Volume
-    scan: Scan
+    name: str
+    overviews: list[Volume]  # of each channel
+    scans: list[WorkingScan]
     masks: tuple[Volume | None, ...]  # the share of each voxel that is inside; None if not labelled
+    ignored: Volume | None  # the share whose label is not known
+    original: Callable[[], LabelledScan]  # reads the case again, at its own resolution
 
     @cached_property
     def points(self) -> tuple[np.ndarray | None, ...]:
         return tuple(None if mask is None else label_points(mask) for mask in self.masks)
 
+    def with_overview(self, spacing: float) -> Subject:
+        return replace(self, overviews=[WorkingScan(overview).overview(spacing) for overview in self.overviews])
+
     def mirrored(self, partners: Sequence[int]) -> Subject:
         """Left for right, with each structure taking its partner's mask."""
 
         def flip(volume: Volume) -> Volume:
-            view = upright(Volume(volume.array, np.diag([-1.0, 1, 1, 1]) @ volume.affine))
+            view = mirror_image(volume)
             return Volume(np.ascontiguousarray(view.array), view.affine)
 
-        masks = tuple(None if (mask := self.masks[partner]) is None else flip(mask) for partner in partners)
-        return Subject(self.case, flip(self.overview), Scan(flip(self.scan.volume), self.scan.limits), masks)
+        return replace(
+            self,
+            overviews=[*map(flip, self.overviews)],
+            scans=[replace(scan, volume=mirror_image(scan.volume)) for scan in self.scans],
+            masks=tuple(mask and flip(mask) for mask in (self.masks[partner] for partner in partners)),
+            ignored=self.ignored and mirror_image(self.ignored),
+            original=lambda: self.original().mirrored(partners),
+        )
 
 
 class Sizes(NamedTuple):
@@ -64,51 +91,61 @@ class Sizes(NamedTuple):
     global_margin: float
     local_margins: np.ndarray  # (structures,)
     local_spacings: np.ndarray  # (structures, 3)
-    finest: np.ndarray
+    finest: np.ndarray  # of the subjects' scans
+    extents: np.ndarray  # (structures + 1, 3), the last for all together
+    thicknesses: np.ndarray  # (structures,): volume over surface
 
 
 class TrainingSet(NamedTuple):
     subjects: list[Subject]
     sizes: Sizes
-    tone: Tone
+    normalisations: tuple[Normalisation, ...]
     overlapping: np.ndarray  # (structures, structures): whether the two share voxels in the labels
+    usually_cut: np.ndarray  # (structures, 3, 2)
     hounsfield: bool  # whether most scans look like CT
 
 
 class _Survey(NamedTuple):
-    ct: bool
+    ct: list[bool]  # of each channel
     voxel: np.ndarray
     scan_mm3: float
-    extents: np.ndarray  # (structures + 1, 3), the last for all together; NaN if not labelled
+    extents: np.ndarray  # NaN for a structure that is not labelled
+    thicknesses: np.ndarray
     shared: np.ndarray  # (structures, structures): the share of the smaller that lies in the other
+    cut: np.ndarray
 
 
-def _segments(case: Case, structures: Sequence[Structure]) -> list[Segment | None]:
-    found = {segment.name: segment for segment in case.labels.segments if segment.voxels}
-    return [found.get(structure.name) for structure in structures]
+def _thickness(mask: Volume) -> float:
+    """The faces of voxels overstate a smooth surface's area by about a half."""
+    faces = [np.count_nonzero(np.diff(mask.array, axis=axis)) / mask.spacing[axis] for axis in range(3)]
+    return 1.5 * np.count_nonzero(mask.array) / max(sum(faces), 1e-9)
 
 
-def _mask(grid: Grid, segment: Segment) -> Volume:
-    return upright(Volume(segment.inside, grid.crop(segment.box).affine))
+def _shared(segments: Sequence[Segment | None]) -> np.ndarray:
+    shared = np.eye(len(segments))
+    present = [(k, segment, segment.voxels) for k, segment in enumerate(segments) if segment]
+    for (i, a, size), (j, b, other_size) in combinations(present, 2):
+        here, there = shared_box(a.box, b.box)
+        shared[i, j] = shared[j, i] = np.count_nonzero(a.inside[here] & b.inside[there]) / min(size, other_size)
+    return shared
 
 
 def _survey(cases: Sequence[Case], structures: Sequence[Structure], index: int) -> _Survey:
     case = cases[index]
-    grid, segments = case.image.grid, _segments(case, structures)
-    points = {k: label_points(_mask(grid, segment)) for k, segment in enumerate(segments) if segment}
-    if not points:
-        raise InputError(f"case {case.name} has an empty mask")
+    channels, masks, _ = labelled_scan(case, structures)
+    points = {k: label_points(mask) for k, mask in enumerate(masks) if mask}
     points[len(structures)] = np.vstack(list(points.values()))
-    voxel = upright(case.image).spacing
-    extents = np.full((len(structures) + 1, 3), np.nan)
+    grid, extents = channels[0].grid, np.full((len(structures) + 1, 3), np.nan)
     for k, cloud in points.items():
-        extents[k] = np.ptp(cloud, axis=0) + voxel
-    shared = [
-        [(a.inside & b.within(a.box)).sum() / min(a.voxels, b.voxels) if a and b else 0 for b in segments]
-        for a in segments
-    ]
+        extents[k] = np.ptp(cloud, axis=0) + grid.spacing
     return _Survey(
-        looks_like_ct(case.image), voxel, grid.voxel_ml * 1000 * np.prod(grid.shape), extents, np.array(shared)
+        [*map(looks_like_ct, channels)],
+        grid.spacing,
+        grid.voxel_ml * 1000 * np.prod(grid.shape),
+        extents,
+        np.array([_thickness(mask) if mask else np.nan for mask in masks]),
+        _shared(segments_of(case, structures)),
+        sides_cut(case, structures),
     )
 
 
@@ -121,48 +158,55 @@ def spacing_within(voxel: np.ndarray, extent: np.ndarray, voxels: int) -> np.nda
 
 def _sizes(surveys: list[_Survey], settings: Settings) -> Sizes:
     voxel = np.median([survey.voxel for survey in surveys], axis=0)
-    *extents, whole = np.nanmedian([survey.extents for survey in surveys], axis=0)
+    every = np.nanmedian([survey.extents for survey in surveys], axis=0)
+    *extents, whole = every
     size = float(np.cbrt(whole.prod()))
     overview = max(
         size * (1 + 2 * GLOBAL_MARGIN) / OVERVIEW_STEPS,
         float(np.cbrt(np.median([survey.scan_mm3 for survey in surveys]) / OVERVIEW_VOXELS)),
         float(np.cbrt(voxel.prod())),
     )
-    margins = np.maximum(LOCAL_MARGIN * np.cbrt(np.prod(extents, axis=1)), max(2 * overview, 4 * np.cbrt(voxel.prod())))
+    own_sizes, step = np.cbrt(np.prod(extents, axis=1)), float(np.cbrt(voxel.prod()))
+    margins = np.maximum(LOCAL_MARGIN * own_sizes, max(2 * overview, 4 * step))
     spacings = [spacing_within(voxel, e + 2 * m, settings.frame_voxels) for e, m in zip(extents, margins, strict=True)]
-    finest = np.min([*spacings, *(spacing_within(voxel, 1.3 * e, settings.network_voxels) for e in extents)], axis=0)
+    finest = np.maximum(np.min(spacings, axis=0), spacing_within(voxel, whole + 2 * margins.max(), KEPT_VOXELS))
     # A small organ in a large scan needs context round it to be found.
     global_margin = max(GLOBAL_MARGIN * size, (0.8 * OVERVIEW_STEPS * overview - size) / 2)
-    return Sizes(voxel, overview, global_margin, margins, np.array(spacings), finest)
+    thicknesses = np.nanmedian([survey.thicknesses for survey in surveys], axis=0)
+    return Sizes(voxel, overview, global_margin, margins, np.maximum(spacings, finest), finest, every, thicknesses)
 
 
-def _subject(cases: Sequence[Case], structures: Sequence[Structure], sizes: Sizes, ct: bool, index: int) -> Subject:
+def _shares(mask: Volume | None, voxel: np.ndarray) -> Volume | None:
+    if mask is None:
+        return None
+    scan = WorkingScan(mask, Reading(0.0, 1.0))
+    return scan.region(scan.whole, spacing_within(voxel, mask.spacing * mask.shape, KEPT_VOXELS))
+
+
+def _subject(
+    cases: Sequence[Case], structures: Sequence[Structure], sizes: Sizes, plain: Sequence[Normalisation], index: int
+) -> Subject:
     case = cases[index]
-    scan = Scan.of(case.image, ct)
-    masks: list[Volume | None] = []
-    for segment in _segments(case, structures):
-        if segment is None:
-            masks.append(None)
-            continue
-        grid = case.image.grid
-        pad = np.ceil(3 * sizes.finest.max() / grid.spacing).astype(int)
-        box = tuple(
-            slice(max(p.start - n, 0), min(p.stop + n, s)) for p, n, s in zip(segment.box, pad, grid.shape, strict=True)
-        )
-        mask = Scan(upright(Volume(segment.within(box), grid.crop(box).affine)), (0, 1))
-        masks.append(mask.region(tuple(slice(0, size) for size in mask.volume.shape), sizes.finest))
+    channels, whole_masks, ignored = labelled_scan(case, structures)
+    scans, masks = working_scans(channels, plain), tuple(_shares(mask, sizes.voxel) for mask in whole_masks)
     points = np.vstack([label_points(mask) for mask in masks if mask is not None])
-    reach = max(sizes.global_margin, sizes.local_margins.max()) + 4 * sizes.overview
-    region = scan.region(scan.volume.grid.box_around(points, reach), sizes.finest)
-    return Subject(index, scan.overview(sizes.overview), Scan(region, scan.limits), tuple(masks))
+    box = channels[0].grid.box_around(points, max(sizes.global_margin, sizes.local_margins.max()) + 4 * sizes.overview)
+    return Subject(
+        index,
+        case.name,
+        [scan.overview(sizes.overview) for scan in scans],
+        [WorkingScan(scan.region(box, sizes.finest), scan.reading) for scan in scans],
+        masks,
+        _shares(ignored, sizes.voxel),
+        lambda: labelled_scan(cases[index], structures),
+    )
 
 
-def _nearby_values(subject: Subject, sizes: Sizes) -> np.ndarray:
+def _nearby_values(subject: Subject, channel: int, sizes: Sizes) -> np.ndarray:
     """Scan values in and round each structure, equally many for each."""
     rng = np.random.default_rng(0)
-    volume = subject.scan.volume
-    clouds = [rng.choice(points, 500) for points in subject.points if points is not None]
-    points = np.vstack(clouds)
+    volume = subject.scans[channel].volume
+    points = np.vstack([rng.choice(points, 500) for points in subject.points if points is not None])
     values = sample(volume.array, volume.grid.to_voxels(points + rng.normal(0, sizes.overview / 2, points.shape)))
     return values[np.isfinite(values)]
 
@@ -170,16 +214,22 @@ def _nearby_values(subject: Subject, sizes: Sizes) -> np.ndarray:
 def prepare(cases: Sequence[Case], structures: Sequence[Structure], settings: Settings) -> TrainingSet:
     if len(cases) < FEWEST_CASES:
         raise InputError(f"too few cases: an AAM needs at least {FEWEST_CASES}, and there are {len(cases)}")
-    surveys = parallel_map(partial(_survey, cases, structures), range(len(cases)))
+    surveys = tracked_map(partial(_survey, cases, structures), range(len(cases)), "Measuring the cases")
     labelled = np.isfinite([survey.extents[:-1, 0] for survey in surveys]).sum(axis=0)
     for structure, count in zip(structures, labelled, strict=True):
         if count < FEWEST_CASES:
             raise InputError(f"too few cases: {structure.name} is labelled in {count}, and needs {FEWEST_CASES}")
-    hounsfield = 2 * sum(survey.ct for survey in surveys) > len(surveys)
-    ct = hounsfield if settings.modality == "auto" else settings.modality == "ct"
+    if len({len(survey.ct) for survey in surveys}) > 1:
+        raise InputError("the cases do not all have the same number of channels")
+    hounsfield, *others = (np.mean([survey.ct for survey in surveys], axis=0) > 0.5).tolist()
+    cts = [hounsfield if settings.modality == "auto" else settings.modality == "ct", *others]
     sizes = _sizes(surveys, settings)
-    subjects = parallel_map(partial(_subject, cases, structures, sizes, ct), range(len(cases)))
-    tone = learn_tone(ct, np.concatenate([_nearby_values(subject, sizes) for subject in subjects]))
-    return TrainingSet(
-        subjects, sizes, tone, np.mean([survey.shared for survey in surveys], axis=0) > 0.002, hounsfield
+    read = partial(_subject, cases, structures, sizes, [*map(plain_normalisation, cts)])
+    subjects = tracked_map(read, range(len(cases)), "Reading the cases")
+    normalisations = tuple(
+        learn_normalisation(ct, np.concatenate([_nearby_values(subject, channel, sizes) for subject in subjects]))
+        for channel, ct in enumerate(cts)
     )
+    overlapping = np.mean([survey.shared for survey in surveys], axis=0) > SHARED
+    usually_cut = np.nanmean([survey.cut for survey in surveys], axis=0) > 0.5
+    return TrainingSet(subjects, sizes, normalisations, overlapping, usually_cut, hounsfield)

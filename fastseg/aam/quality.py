@@ -8,27 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastseg.aam.labelling import NEGLIGIBLE_LOGIT
 from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.aam.locating import Location
-from fastseg.core.checks import require
+from fastseg.core.checks import require, require_array
 from fastseg.core.fit import Status
 from fastseg.core.logistic import logistic
 from fastseg.core.modality import looks_like_ct, sparse_values
-from fastseg.core.quality import CHECK_BELOW, Calibration, calibrate, judge
+from fastseg.core.quality import Calibration
+from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.resampling import sample
 
-# The weights that calibration starts from, in the order of `gather`. It would trust agreement too little, since the
-# last stage has seen its cases and gets them right even from a poor fit.
-PRIOR_WEIGHTS = np.array([0, 0, 0.4, 0.3, 0, 0, 0, 0.2, 0, 0, 0])
-PRIOR_PULL = 2.0
-TOTAL_MISS = 0.1  # Dice
-DOUBTFUL_ERROR = 1.5  # times the expected error, 1 - Dice, of a sound scan
-NEVER_CHECKED = 0.8
+OWN_MEASURES = 5
+MEASURES = 1 + 2 * OWN_MEASURES  # the global match, a structure's own, and the mean of the others'
+# These were chosen on spoilt training scans of head CT and hippocampus MR.
+NEGLIGIBLE_LOGIT = -3.8
 MOST_TURN_DEGREES = 50
 UNLIKE = 0.68  # shares of the usual global correlation
 FOREIGN = 0.6
+EVIDENCE_VOXELS = 100_000  # about the most of a structure's logits that are looked at
 
 
 class Evidence(NamedTuple):
@@ -42,6 +40,8 @@ def _own_evidence(local: LocalModel, fit: LocalFit, logits: Volume | None, scan:
     voxels = scan.to_voxels(body)
     in_scan = float(((voxels >= -0.5) & (voxels <= np.array(scan.shape) - 0.5)).all(axis=1).mean())
     agreement, certainty, size = 0.0, 0.0, -2.0
+    if logits is not None and (stride := round((logits.array.size / EVIDENCE_VOXELS) ** (1 / 3))) > 1:
+        logits = Volume(logits.array[::stride, ::stride, ::stride], logits.affine * [stride, stride, stride, 1])
     if logits is not None and (inside := logits.array > 0).any():
         found_ml = np.count_nonzero(inside) * logits.grid.voxel_ml
         usual_ml = local.volume_ml * max(in_scan, 0.01)
@@ -61,20 +61,22 @@ def gather(
 
     So far as another structure lies outside the scan, or there is none, a structure stands in for it.
     """
-    found = [_own_evidence(*each, scan) for each in zip(models, location.fits, logits, strict=True)]
-
-    def pooled(own: Evidence) -> Evidence:
-        others = [other for other in found if other is not own] or [own]
-        gap = np.mean([other.in_scan * (other.measures - own.measures) for other in others], axis=0)
-        return Evidence(np.hstack([location.correlation, own.measures, own.measures + gap]), own.in_scan)
-
-    return [pooled(own) for own in found]
+    found = parallel_map(lambda each: _own_evidence(*each, scan), zip(models, location.fits, logits, strict=True))
+    own, shares = (np.array(part) for part in zip(*found, strict=True))
+    others = own + (shares @ own - shares.sum() * own) / max(len(found) - 1, 1)
+    return [
+        Evidence(np.hstack([location.correlation, *row]), share)
+        for *row, share in zip(own, others, shares, strict=True)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
-class Trust:
+class QualityModel:
+    """From a fit's evidence to its expected Dice and its status."""
+
     calibrations: tuple[Calibration, ...]  # one for each structure
-    check_below: float  # a structure with a lower score wants a look
+    check_below: np.ndarray  # for each: a lower score wants a look
+    usually_cut: np.ndarray  # (structures, 3, 2): the sides, as `cut_sides` gives them, that training scans cut
     usual_correlation: float  # of the global model, on cases that it had not seen
     low_correlation: float  # which few of those cases fell below
     hounsfield: bool  # whether the training scans looked like CT
@@ -93,10 +95,11 @@ class Trust:
         """Whether a match is low, but not so low that the case fails anyway."""
         return FOREIGN * self.usual_correlation <= correlation < self.low_correlation
 
-    def verdict(self, quality: dict[str, float], location: Location, upside_down: bool) -> tuple[Status, str]:
-        status, reason = judge(quality, self.check_below)
-        correlation, matrix = location.correlation, location.pose.matrix
-        turn = np.degrees(np.arccos(np.clip((np.trace(matrix) / np.linalg.norm(matrix[0]) - 1) / 2, -1, 1)))
+    def verdict(
+        self, judged: tuple[Status, str], correlation: float, turn: float, upside_down: bool
+    ) -> tuple[Status, str]:
+        """The status and reason that were `judged` from the structures, made worse by what the whole fit shows."""
+        status, reason = judged
         if status == "ok" and turn > MOST_TURN_DEGREES:
             status, reason = "check", f"the fit is turned by {turn:.0f}°: check the orientation in the scan's header"
         if correlation < UNLIKE * self.usual_correlation:
@@ -108,24 +111,6 @@ class Trust:
         return status, reason
 
     def check(self) -> None:
-        require(all(len(each.weights) == len(PRIOR_WEIGHTS) + 1 for each in self.calibrations), "quality calibration")
-
-
-def _calibration(table: np.ndarray) -> Calibration:
-    """Total misses are easy to tell, and would bend the curve away from the middling results where it matters."""
-    informative = table[table[:, -1] >= min(TOTAL_MISS, np.median(table[:, -1]))]
-    return calibrate(informative[:, :-1], informative[:, -1], PRIOR_WEIGHTS, PRIOR_PULL)
-
-
-def learn_trust(
-    sound: Sequence[np.ndarray], spoilt: Sequence[np.ndarray], correlations: Sequence[float], hounsfield: bool
-) -> Trust:
-    """From out-of-sample fits. Each structure has a table of `sound` and one of `spoilt` scans: measures, then Dice."""
-    calibrations = tuple(_calibration(np.vstack(tables)) for tables in zip(sound, spoilt, strict=True))
-    usual_score = min(
-        float(np.median([calibration.expected_dice(row[:-1]) for row in table]))
-        for calibration, table in zip(calibrations, sound, strict=True)
-    )
-    check_below = min(max(1 - DOUBTFUL_ERROR * (1 - usual_score), CHECK_BELOW), NEVER_CHECKED)
-    low, usual = np.quantile(correlations, [0.05, 0.5]).tolist()
-    return Trust(calibrations, check_below, usual, min(low, 0.95 * usual), hounsfield)
+        require(all(len(each.weights) == MEASURES + 1 for each in self.calibrations), "quality calibration")
+        require_array(self.check_below, (len(self.calibrations),), np.float64, "the limits of the scores")
+        require_array(self.usually_cut, (len(self.calibrations), 3, 2), np.bool_, "the sides that are usually cut")

@@ -1,32 +1,45 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from fastseg.aam.evidence import PRIOR_WEIGHTS, gather, learn_trust
+from fastseg.aam.quality import MEASURES, gather
 from fastseg.aam.search import Match
+from fastseg.aam.training.calibration import learn_quality
 from fastseg.aam.training.degradation import spoil
 from fastseg.core.volume import Volume
 
 
 def table(dice, rng):
-    """Fits whose measures all follow their Dice."""
-    return np.column_stack([dice[:, None] + rng.normal(0, 0.01, (len(dice), len(PRIOR_WEIGHTS))), dice])
+    """Fits (fits, structures) whose measures all follow their Dice."""
+    return np.dstack([dice[..., None] + rng.normal(0, 0.01, (*dice.shape, MEASURES)), dice])
 
 
-@pytest.mark.parametrize(("usual", "lowest", "highest"), [(0.97, 0.8, 0.8), (0.86, 0.745, 0.795), (0.7, 0.74, 0.74)])
-def test_the_hardest_structure_sets_the_score_that_wants_a_look(usual, lowest, highest):
-    rng = np.random.default_rng(0)
-    sound = [table(rng.normal(dice, 0.005, 80), rng) for dice in (0.97, usual)]
-    spoilt = [table(rng.uniform(0.2, dice, 320), rng) for dice in (0.97, usual)]
-    assert lowest <= learn_trust(sound, spoilt, [0.9], hounsfield=True).check_below <= highest
+def test_each_structure_has_its_own_limit_so_that_a_hard_one_does_not_always_want_a_look():
+    rng, usual = np.random.default_rng(0), np.array([0.97, 0.84, 0.62])
+    sound, spoilt = table(rng.normal(usual, 0.005, (40, 3)), rng), table(rng.uniform(0.2, usual, (160, 3)), rng)
+    model = learn_quality(sound, spoilt, [0.9], SimpleNamespace(usually_cut=np.zeros((3, 3, 2), bool), hounsfield=True))
+
+    def flagged(fits):
+        scores = [
+            [one.expected_dice(row[:-1]) for one, row in zip(model.calibrations, fit, strict=True)] for fit in fits
+        ]
+        return np.array(scores) < model.check_below
+
+    assert not flagged(sound).any()
+    assert flagged(spoilt)[spoilt[..., -1] < [0.6, 0.6, 0.35]].all()
 
 
 def test_a_lost_structure_counts_against_the_others(aam_model, head_case):
     engine, grid = aam_model.engine, head_case.image.grid
-    location, (jaw, stem), *_ = aam_model.segment(head_case.image).fit.state
+    trace = aam_model.segment(head_case.image).fit.state
+    jaw, stem = trace.logits
     lost = Volume(np.full(stem.shape, -8, np.float32), stem.affine)
-    before, after = (gather(engine.locator.locals, location, [jaw, other], grid)[0].measures for other in (stem, lost))
+    before, after = (
+        gather(engine.locator.locals, trace.location, [jaw, one], grid)[0].measures for one in (stem, lost)
+    )
     assert (before[:6] == after[:6]).all()
-    assert engine.trust.calibrations[0].expected_dice(after) < engine.trust.calibrations[0].expected_dice(before)
+    assert engine.quality.calibrations[0].expected_dice(after) < engine.quality.calibrations[0].expected_dice(before)
 
 
 def test_a_close_match_of_a_third_beats_a_loose_match_of_everything():

@@ -1,0 +1,120 @@
+"""Where a network looks, and what it is shown there: grey levels, its place, and the fitted shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastseg.aam.local_model import LocalModel
+from fastseg.aam.locating import Location
+from fastseg.aam.scan import WorkingScan
+from fastseg.core.checks import require, require_array, require_indices
+from fastseg.core.threads import parallel_map
+from fastseg.core.volume import Box, Grid, Volume, bounding_box, shared_box
+
+
+class Prior(NamedTuple):
+    """One structure's signed distance to its fit, in band widths and positive inside, over a box of a view."""
+
+    box: Box
+    values: np.ndarray
+
+
+class View(NamedTuple):
+    """What a network is shown of one scan. The last array axis runs across the slices."""
+
+    regions: list[Volume]  # one for each channel
+    priors: np.ndarray  # (slots, X, Y, Z): the highest of those of each slot's members
+    own: list[Prior]  # of each member
+    placing: np.ndarray  # 4 × 4, from the voxels to the reference, in which the structures span about ±1
+
+    @property
+    def grid(self) -> Grid:
+        return self.regions[0].grid
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A group of structures that one network draws.
+
+    The network has one input and one output for each slot. Where there are many structures, those that lie far apart
+    share a slot, and a voxel goes to the nearest of them.
+    """
+
+    members: tuple[int, ...]
+    slots: np.ndarray  # of each member
+    spacing: np.ndarray  # mm along R, A and S
+    slice_axis: int
+    widths: np.ndarray  # mm: how far beyond its fit each member is usually found to lie, at most
+    reach: float  # in band widths: the answer is no beyond this, which is nowhere if it exceeds `far`
+    far: float = 2.0  # the largest distance that the network is told of
+
+    @property
+    def slot_count(self) -> int:
+        return int(self.slots.max()) + 1
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the network may find a structure however far from its fit."""
+        return self.reach > self.far
+
+    @property
+    def axes(self) -> list[int]:
+        """R, A and S, in the order of a view's array axes."""
+        return [*(axis for axis in range(3) if axis != self.slice_axis), self.slice_axis]
+
+    def view(
+        self,
+        scans: Sequence[WorkingScan],
+        models: Sequence[LocalModel],
+        location: Location,
+        margin: float = 1.0,
+        also: Sequence[np.ndarray] = (),
+    ) -> View | None:
+        """The region within `margin` band widths of the fits and of the points `also`; None if no fit is in it."""
+        fits, axes = location.fits, self.axes
+        bodies = [models[k].body_embedding.warp(fits[k].nodes) for k in self.members]
+        points = np.vstack([*bodies, *(location.found[k] for k in self.members), *also])
+        found = [scan.around(points, margin * self.widths.max() + self.spacing.max(), self.spacing) for scan in scans]
+        regions = [Volume(one.array.transpose(axes), one.affine[:, [*axes, 3]]) for one in found if one is not None]
+        if not regions:
+            return None
+        grid = regions[0].grid
+
+        def prior(index: int) -> Prior:
+            local, nodes = models[self.members[index]], fits[self.members[index]].nodes
+            box = grid.box_around(nodes)
+            values = local.warp_to(local.distance, nodes, grid.crop(box), -np.inf)
+            values /= np.float32(self.widths[index])
+            return Prior(box, np.maximum(values, -self.far, out=values))
+
+        own = parallel_map(prior, range(len(self.members)))
+        priors = np.full((self.slot_count, *grid.shape), -self.far, np.float32)
+        for slot, (box, values) in zip(self.slots, own, strict=True):
+            np.maximum(priors[slot][box], values, out=priors[slot][box])
+        nearest = priors.max(axis=0)
+        if not nearest.max() > -1:
+            return None
+        kept = bounding_box(nearest > -self.reach * margin)
+        regions = [region.crop(kept) for region in regions]
+        own = [Prior(there, one.values[here]) for one in own for there, here in [shared_box(kept, one.box)]]
+        return View(
+            regions, priors[(slice(None), *kept)], own, self._to_reference(models, location) @ regions[0].affine
+        )
+
+    def _to_reference(self, models: Sequence[LocalModel], location: Location) -> np.ndarray:
+        anchors = np.vstack([models[k].anchors for k in self.members])
+        back, half = location.pose.inverse(), np.ptp(anchors, axis=0) / 2 + 1e-3
+        to_reference = np.eye(4)
+        to_reference[:3] = np.column_stack([back.matrix, back.shift - anchors.mean(axis=0)]) / half[:, None]
+        return to_reference
+
+    def check(self) -> None:
+        require_array(self.spacing, (3,), np.float64, "a band's spacing")
+        require_array(self.widths, (len(self.members),), np.float64, "a band's widths")
+        require_indices(self.slots, (len(self.members),), len(self.members), "a band's slots")
+        require(self.members and (self.spacing > 1e-4).all() and (self.widths > 1e-4).all(), "a band")
+        require(self.slice_axis in range(3) and 1 <= self.reach < 100 and 1 < self.far < 100, "a band")

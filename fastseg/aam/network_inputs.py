@@ -1,0 +1,73 @@
+"""The channels that the AAM's networks are given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastseg.aam.scan import Normalisation, locally_normalised
+from fastseg.core.checks import require, require_array
+from fastseg.core.threads import parallel_map
+from fastseg.core.volume import Volume
+from fastseg.geometry.resampling import lattice_points
+
+GREY_INPUTS = 2  # for each channel of the scan: its grey level, and the same locally normalised
+PLACE_INPUTS = 3
+RANGE_SAMPLES = 50_000  # about the most from which a range of grey levels is taken
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """How a network's inputs are scaled. The defaults were chosen on head CT and hippocampus MR."""
+
+    window: np.ndarray  # the local normalisation's sigma along each array axis, in voxels
+    dark_share: float = 0.01  # the quantiles of MR, near the structures, that become 0 and 1
+    bright_share: float = 0.99
+    contrast: float = 4.0  # the gain of a grey level about one half, and its limit
+    prior_gain: float = 1.5
+
+    def grey_range(self, values: np.ndarray, normalisation: Normalisation) -> tuple[float, float]:
+        """The values that become 0 and 1. A mean or a deviation would shift with the size of a cavity."""
+        if normalisation.ct:
+            return 0.0, 1.0
+        low, high = np.quantile(values[:: len(values) // RANGE_SAMPLES + 1], [self.dark_share, self.bright_share])
+        return float(low), float(high) + 1e-6
+
+    def standardised(self, values: np.ndarray, grey_range: tuple[float, float], by: Normalisation) -> np.ndarray:
+        low, high = grey_range
+        return values if by.ct else np.clip((values - low) / (high - low), by.reading.low, by.reading.high)
+
+    def closeness(self, priors: np.ndarray) -> np.ndarray:
+        """From distances in band widths to 0 far outside a fit, 1 on its surface, and 2 deep inside."""
+        return np.tanh(self.prior_gain * priors) + 1
+
+    def channels(
+        self,
+        values: Sequence[np.ndarray],
+        normalisations: Sequence[Normalisation],
+        placing: np.ndarray | None = None,
+        priors: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """From each channel's standardised values and, for a network that follows a fit, its place and `closeness`."""
+        shape, greys = values[0].shape, GREY_INPUTS * len(values)
+        out = np.empty((greys + (0 if priors is None else PLACE_INPUTS + len(priors)), *shape), np.float32)
+
+        def fill(index: int) -> None:
+            if index == len(values):
+                if placing is not None and priors is not None:
+                    out[greys : greys + PLACE_INPUTS] = lattice_points(placing, shape).T.reshape(PLACE_INPUTS, *shape)
+                    out[greys + PLACE_INPUTS :] = priors
+                return
+            own, by = values[index], normalisations[index]
+            out[GREY_INPUTS * index] = np.clip(self.contrast * (by.apply(own) - 0.5), -self.contrast, self.contrast)
+            out[GREY_INPUTS * index + 1] = locally_normalised(Volume(own, np.eye(4)), by, self.window).array
+
+        parallel_map(fill, range(len(values) + 1))
+        return out
+
+    def check(self) -> None:
+        require_array(self.window, (3,), np.float64, "a network's window")
+        require(0 <= self.dark_share < self.bright_share <= 1 and (self.window >= 0).all(), "a network's inputs")
+        require(0 < self.contrast < 1e3 and 0 < self.prior_gain < 1e3, "a network's inputs")

@@ -1,0 +1,137 @@
+"""Training a band's network on the fits that the locator makes on cases that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastseg.aam.band import Band
+from fastseg.aam.classifier import Classifier, standardised
+from fastseg.aam.locating import Location, Locator
+from fastseg.aam.network_inputs import GREY_INPUTS, PLACE_INPUTS, Inputs
+from fastseg.aam.scan import working_scans
+from fastseg.aam.settings import Settings
+from fastseg.aam.training.patches import Patches, Source, as_bytes, patch_shape, source_of
+from fastseg.aam.training.training_set import Subject, TrainingSet
+from fastseg.core.errors import InputError
+from fastseg.core.progress import tracked_map
+from fastseg.network.design import POOLED, design_for
+from fastseg.network.losses import overlap_loss
+from fastseg.network.training import BATCH, Trainer
+from fastseg.network.unet import Layer, Network
+
+# These were chosen on splits of the training cases of head CT, and of hippocampus, cardiac and abdominal MR.
+WIDTHS = (16, 32, 64)
+THICK_WIDTHS = (16, 32, 48, 64)  # one more level, since the first pools only within the slices
+WINDOW_VOXELS = 4.0
+LEARNING_RATE = 0.018
+DECAY = 0.08
+EPOCHS = 60  # times that each voxel of the examples is seen, within these bounds on the voxels in all:
+TRAINED_VOXELS = (130e6, 260e6)
+TRAINING_MARGIN = 1.3  # band widths round the fits, so that turned patches have something to show
+
+MOST_SOURCES = 400
+SOURCE_VOXELS = 100e6  # the most that are held for all bands together
+SETTLING_SHARE = 0.05  # of the steps, over which weights are averaged to see what a half-trained network can do
+
+
+def untrained_classifier(band: Band, data: TrainingSet, seed: int) -> Classifier:
+    """Its filters, pooling and window follow from the shape of the band's voxels."""
+    spacing = band.spacing[band.axes]
+    thickness, slots = float(spacing[2] / spacing[:2].mean()), band.slot_count
+    thick = thickness >= POOLED
+    design = design_for(THICK_WIDTHS if thick else WIDTHS, thickness, light=not thick)
+    inputs = GREY_INPUTS * len(data.normalisations) + PLACE_INPUTS + slots
+    network = design.random_network(inputs, slots, np.random.default_rng(seed))
+    exclusive = data.overlapping[np.ix_(band.members, band.members)].sum() == len(band.members)
+    window = WINDOW_VOXELS / np.array([1, 1, max(thickness, 1)])
+    return Classifier(band, Inputs(window), network, bool(exclusive), 0.0, None)
+
+
+def _sources(
+    classifiers: Sequence[Classifier], locator: Locator, pair: tuple[Subject, Location]
+) -> list[Source | None]:
+    subject, location = pair
+    scans = working_scans(subject.original().channels, locator.normalisations)
+
+    def source(band: Band, inputs: Inputs) -> Source | None:
+        labels = [points for k in band.members if (points := subject.points[k]) is not None]
+        view = band.view(scans, locator.locals, location, TRAINING_MARGIN if band.is_free else 1.0, labels)
+        if view is None or not labels:
+            return None
+        values, _ = standardised(view, inputs, locator.normalisations)
+        plain = source_of(subject, band.members, band.slots, values, view.grid)
+        return plain._replace(placing=view.placing, priors=as_bytes(inputs.closeness(view.priors) / 2))
+
+    return [source(classifier.band, classifier.inputs) for classifier in classifiers]
+
+
+def gather_sources(
+    classifiers: Sequence[Classifier], locator: Locator, pairs: Sequence[tuple[Subject, Location]], seed: int
+) -> list[list[Source]]:
+    """For each classifier. If not all subjects fit in memory, a random choice does, with mirror images last."""
+    read = partial(_sources, classifiers, locator)
+    originals = max(subject.case for subject, _ in pairs) + 1
+    order = sorted(np.random.default_rng(seed).permutation(len(pairs)).tolist(), key=lambda index: index >= originals)
+    first = read(pairs[order[0]])
+    count = min(MOST_SOURCES, int(SOURCE_VOXELS / max(sum(one.voxels for one in first if one), 1)))
+    rows = [first, *tracked_map(read, [pairs[index] for index in order[1:count]], "Cutting examples")]
+    sources = [[source for source in column if source] for column in zip(*rows, strict=True)]
+    if not all(sources):
+        raise InputError("the cases are too unlike each other: no fit came near its labels")
+    return sources
+
+
+class ClassifierTraining:
+    """One band's training, which can pause to be tried on cases that it has not yet seen."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        sources: list[Source],
+        data: TrainingSet,
+        settings: Settings,
+        share: float,
+        seed: int,
+    ) -> None:
+        """It takes `share` of the steps of a whole training."""
+        self.classifier, shape = classifier, patch_shape(sources, settings.network_patch)
+        self.voxels = float(np.median([source.voxels for source in sources]))
+        whole = np.clip(EPOCHS * self.voxels * len(sources), *TRAINED_VOXELS) / (BATCH * settings.network_patch**3)
+        whole = settings.network_steps or whole
+        hardness = min(whole / 1000, 1) ** 2
+        self._patches = Patches(
+            sources, shape, classifier.inputs, data.normalisations, hardness, classifier.band.is_free
+        )
+        self._seed, self._steps = seed, int(np.ceil(whole * share))
+        self.restart(LEARNING_RATE)
+
+    def restart(self, rate: float) -> None:
+        """Begin from the classifier's own network, at this rate."""
+        loss = partial(overlap_loss, self.classifier.exclusive)
+        network = self.classifier.network
+        self._trainer = Trainer(network, steps=self._steps, seed=self._seed, rate=rate, decay=DECAY, loss=loss)
+
+    def pause_at(self, share: float, held_out: set[int]) -> Classifier:
+        """Train on the other cases for a share of the steps. The last weights are averaged, as slowing down would."""
+        seen = [source for source in self._patches.sources if source.case not in held_out] or self._patches.sources
+        mean, until = self._trainer.network, round(share * self._steps)
+        first = until - max(round(SETTLING_SHARE * self._steps), 1)
+        for network in self._trainer.run(replace(self._patches, sources=seen), until):
+            if (count := self._trainer.done - first) > 0:
+                mean = _blended(mean, network, 1 / count)
+        return replace(self.classifier, network=mean)
+
+    def finish(self) -> Network:
+        return self._trainer.finish(self._patches)
+
+
+def _blended(old: Network, new: Network, share: float) -> Network:
+    layers = (
+        Layer(a.weights + share * (b.weights - a.weights), a.bias + share * (b.bias - a.bias))
+        for a, b in zip(old.layers, new.layers, strict=True)
+    )
+    return replace(new, layers=tuple(layers))
