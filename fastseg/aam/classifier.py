@@ -48,6 +48,7 @@ class Classifier:
     inputs: Inputs
     network: Network
     exclusive: bool  # whether the outputs share one softmax
+    follows: float  # the logit deep inside a fitted shape, to which the network has learned to add
     vote: float  # added to the logit for each band width inside the fitted shape
     surface: SurfaceClassifier | None  # if the labels are finer than the band's voxels
     surest: float = 8.0  # logits are cut to this, so that they interpolate well
@@ -56,7 +57,13 @@ class Classifier:
     def answer(self, view: View, normalisations: Sequence[Normalisation]) -> Answer:
         values, ranges = standardised(view, self.inputs, normalisations)
         channels = self.inputs.channels(values, normalisations, view.placing, self.inputs.closeness(view.priors))
-        return Answer(view, ranges, self.network.logits(channels))
+        return Answer(view, ranges, self.with_shapes(self.network.logits(channels), channels))
+
+    def with_shapes(self, logits: np.ndarray, channels: np.ndarray) -> np.ndarray:
+        """The network's output, added in place to the fitted shapes among its inputs."""
+        if self.follows:
+            logits += self.follows * (channels[-len(logits) :] - 1)
+        return logits
 
     def member_logits(self, answer: Answer) -> list[Volume | None]:
         """For each member, over the box in which it is at all likely."""
@@ -115,7 +122,7 @@ class Classifier:
         slots = self.band.slot_count
         ends = GREY_INPUTS * channels + PLACE_INPUTS + slots, slots
         require((self.network.inputs, self.network.outputs) == ends, "a classifier's network")
-        require(0 < self.surest < 16 and abs(self.vote) < 1e3, "a classifier's logits")
+        require(0 < self.surest < 16 and abs(self.vote) + abs(self.follows) < 1e3, "a classifier's logits")
         require(not self.band.is_free or slots == len(set(self.band.slots.tolist())) == len(self.band.members), "slots")
         if self.surface is not None:
             self.surface.check_for(channels, slots)

@@ -86,7 +86,7 @@ def upright(volume: Volume) -> Volume:
 
 @dataclass(frozen=True, eq=False)
 class WorkingScan:
-    """One channel, with its axes nearest to R, A and S. (value - offset) / scale is in Hounsfield units, or about 0..1."""
+    """One channel, with its axes nearest to R, A and S. (value - offset) / scale is in Hounsfield units, or 0..1."""
 
     volume: Volume
     reading: Reading = Reading()

@@ -14,12 +14,13 @@ from fastseg.aam.locating import Location, Locator
 from fastseg.aam.network_inputs import GREY_INPUTS, PLACE_INPUTS, Inputs
 from fastseg.aam.scan import working_scans
 from fastseg.aam.settings import Settings
+from fastseg.aam.training.bands import Misfits
 from fastseg.aam.training.patches import Patches, Source, as_bytes, patch_shape, source_of
 from fastseg.aam.training.training_set import Subject, TrainingSet
 from fastseg.core.errors import InputError
 from fastseg.core.progress import tracked_map
 from fastseg.network.design import POOLED, design_for
-from fastseg.network.losses import overlap_loss
+from fastseg.network.losses import Example, overlap_loss
 from fastseg.network.training import BATCH, Trainer
 from fastseg.network.unet import Layer, Network
 
@@ -27,10 +28,13 @@ from fastseg.network.unet import Layer, Network
 WIDTHS = (16, 32, 64)
 THICK_WIDTHS = (16, 32, 48, 64)  # one more level, since the first pools only within the slices
 WINDOW_VOXELS = 4.0
+FOLLOWS_BY_DICE = (0.6, 0.8), (0.0, 2.5)
+SHARED_FOLLOWS = 5.0  # where structures share slots, only the fits tell them apart
+SHARED_HARDNESS = 0.3  # and the network has no room to spare for rare troubles
 LEARNING_RATE = 0.018
 DECAY = 0.08
 EPOCHS = 60  # times that each voxel of the examples is seen, within these bounds on the voxels in all:
-TRAINED_VOXELS = (130e6, 260e6)
+TRAINED_VOXELS = (120e6, 270e6)
 TRAINING_MARGIN = 1.3  # band widths round the fits, so that turned patches have something to show
 
 MOST_SOURCES = 400
@@ -38,8 +42,8 @@ SOURCE_VOXELS = 100e6  # the most that are held for all bands together
 SETTLING_SHARE = 0.05  # of the steps, over which weights are averaged to see what a half-trained network can do
 
 
-def untrained_classifier(band: Band, data: TrainingSet, seed: int) -> Classifier:
-    """Its filters, pooling and window follow from the shape of the band's voxels."""
+def untrained_classifier(band: Band, data: TrainingSet, misfits: Misfits, seed: int) -> Classifier:
+    """Its filters, pooling and window follow from the band's voxels, and its reliance on the fits from their Dice."""
     spacing = band.spacing[band.axes]
     thickness, slots = float(spacing[2] / spacing[:2].mean()), band.slot_count
     thick = thickness >= POOLED
@@ -48,7 +52,9 @@ def untrained_classifier(band: Band, data: TrainingSet, seed: int) -> Classifier
     network = design.random_network(inputs, slots, np.random.default_rng(seed))
     exclusive = data.overlapping[np.ix_(band.members, band.members)].sum() == len(band.members)
     window = WINDOW_VOXELS / np.array([1, 1, max(thickness, 1)])
-    return Classifier(band, Inputs(window), network, bool(exclusive), 0.0, None)
+    fit_dice = np.nanmean(misfits.dice[:, band.members])
+    follows = float(np.interp(fit_dice, *FOLLOWS_BY_DICE)) if band.is_free else SHARED_FOLLOWS
+    return Classifier(band, Inputs(window), network, bool(exclusive), follows, 0.0, None)
 
 
 def _sources(
@@ -102,7 +108,7 @@ class ClassifierTraining:
         self.voxels = float(np.median([source.voxels for source in sources]))
         whole = np.clip(EPOCHS * self.voxels * len(sources), *TRAINED_VOXELS) / (BATCH * settings.network_patch**3)
         whole = settings.network_steps or whole
-        hardness = min(whole / 1000, 1) ** 2
+        hardness = min(whole / 1000, 1) ** 2 * (1 if classifier.band.is_free else SHARED_HARDNESS)
         self._patches = Patches(
             sources, shape, classifier.inputs, data.normalisations, hardness, classifier.band.is_free
         )
@@ -111,8 +117,11 @@ class ClassifierTraining:
 
     def restart(self, rate: float) -> None:
         """Begin from the classifier's own network, at this rate."""
-        loss = partial(overlap_loss, self.classifier.exclusive)
-        network = self.classifier.network
+        classifier, network = self.classifier, self.classifier.network
+
+        def loss(logits: np.ndarray, example: Example) -> np.ndarray:
+            return overlap_loss(classifier.exclusive, classifier.with_shapes(logits, example.channels), example)
+
         self._trainer = Trainer(network, steps=self._steps, seed=self._seed, rate=rate, decay=DECAY, loss=loss)
 
     def pause_at(self, share: float, held_out: set[int]) -> Classifier:

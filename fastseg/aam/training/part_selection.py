@@ -17,9 +17,10 @@ from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Volume
 from fastseg.geometry.resampling import lattice_points, sample, smooth
 
+# These were chosen on head CT and hippocampus MR.
 SIDES = (5, 7)
 COARSENESS = (1.0, 1.5)
-TRIAL_SCANS = 20
+TRIAL_SCANS = 16
 TRIAL_PEAKS = 8
 FOUND_WITHIN = 2.0  # voxels of the overview
 TRIAL_NODES = 400
@@ -86,6 +87,7 @@ def select_parts(planes: Sequence[Volume], registration: Registration, spacing: 
     mesh = registration.mesh
     parity = np.indices(tuple(mesh.cells + 1)).reshape(3, -1) % 2
     nodes = np.flatnonzero((parity == parity[0]).all(axis=0) | (len(mesh.nodes) <= TRIAL_NODES))
+    nodes = np.sort(np.random.default_rng(0).permutation(nodes)[:TRIAL_NODES])
     reference = reference_image(planes, registration, spacing)
     banks = [_cut_templates(reference, mesh.nodes[nodes], *kind, spacing) for kind in product(SIDES, COARSENESS)]
     scans = np.unique(np.linspace(0, len(planes) - 1, TRIAL_SCANS).astype(int))

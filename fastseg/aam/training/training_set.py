@@ -35,6 +35,7 @@ GLOBAL_MARGIN = 0.22  # of the size of all structures together
 LOCAL_MARGIN = 0.15  # of a structure's own size
 KEPT_VOXELS = 1_000_000  # about the most of a scan, or of a mask, that stay in memory
 LABEL_POINTS = 4000
+SOMETIMES = 0.1  # a side that cuts most cases is usual for each structure that it cuts in this share of them
 SHARED = 0.002  # structures overlap if this share of the smaller usually lies in the other
 
 
@@ -231,5 +232,6 @@ def prepare(cases: Sequence[Case], structures: Sequence[Structure], settings: Se
         for channel, ct in enumerate(cts)
     )
     overlapping = np.mean([survey.shared for survey in surveys], axis=0) > SHARED
-    usually_cut = np.nanmean([survey.cut for survey in surveys], axis=0) > 0.5
+    cut = np.array([survey.cut for survey in surveys])
+    usually_cut = (np.nanmax(cut, axis=1).mean(axis=0) > 0.5) & (np.nanmean(cut, axis=0) > SOMETIMES)
     return TrainingSet(subjects, sizes, normalisations, overlapping, usually_cut, hounsfield)

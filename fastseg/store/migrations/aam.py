@@ -19,7 +19,8 @@ def from_format_1(model: Tree) -> None:
         band = classifier["band"]
         band.update(slots=np.arange(len(band["members"]), dtype=np.int32), slice_axis=2, reach=1.0, far=2.0)
         inputs = {"window": np.full(3, 4.0), "dark_share": 0.01, "bright_share": 0.99, "contrast": 4.0}
-        classifier.update(inputs=inputs | {"prior_gain": 1.5}, exclusive=False, vote=1.5, surest=8.0, island_reach=0.5)
+        classifier.update(inputs=inputs | {"prior_gain": 1.5}, exclusive=False, surest=8.0, island_reach=0.5)
+        classifier.update(follows=0.0, vote=1.5)
     quality = model["quality"] = model.pop("trust")
     count = len(quality["calibrations"])
     quality.update(check_below=np.full(count, quality["check_below"]), usually_cut=np.zeros((count, 3, 2), bool))
