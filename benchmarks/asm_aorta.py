@@ -28,12 +28,12 @@ def _between(clicks, truth):
     (*_, low), (x, y, high) = sorted(clicks.tolist(), key=lambda click: click[2])
     scored = np.zeros(truth.shape, bool)
     scored[:, :, low:] = True
-    above = ndimage.label(truth[:, :, high + 1 :])[0]
     pieces = ndimage.label(truth[:, :, high])[0]
-    if not (above.size and np.any(above[:, :, 0][pieces != pieces[x, y]])):
+    descending = (pieces > 0) & (pieces != pieces[x, y])
+    if descending.sum() < np.sum(pieces == pieces[x, y]) / 2:
         scored[:, :, high + 1 :] = False
         return scored
-    others = ndimage.distance_transform_edt(~((pieces > 0) & (pieces != pieces[x, y])))
+    others = ndimage.distance_transform_edt(~descending)
     scored[:, :, :high] &= (ndimage.distance_transform_edt(pieces != pieces[x, y]) > 0.5 * others)[..., None]
     return scored
 

@@ -1,15 +1,19 @@
 """What simulated corrections gain on poor ASM results, and what true points can cost on any."""
 
 import time
+from contextlib import suppress
 
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.asm_common import SCORED_SEEDS, hearts, phantom_model, phantoms, ventricle_model, ventricles
+import fastseg
+from benchmarks.asm_common import SCORED_SEEDS, Trial, hearts, phantom_model, phantoms, ventricle_model, ventricles
 from benchmarks.asm_status import clicked
 from fastseg import asm
+from fastseg.core.errors import InputError
 from fastseg.core.fit import Points
 from fastseg.geometry.regrid import union
+from fastseg.phantoms.vessel import vessel
 
 POOR = 0.8
 
@@ -47,7 +51,8 @@ def _session(model, trial, fit, choose, random):
     dice, shares, full = [fit.masks.segments[0].dice(trial.truth)], [], sum(fit.seconds.values())
     for _ in range(5):
         points, began = choose(trial, fit, random), time.perf_counter()
-        fit = asm.correct(model, trial.case.image, fit, points, model.structures[0].name)
+        with suppress(InputError):  # a boundary point beyond an end of the result
+            fit = asm.correct(model, trial.case.image, fit, points, model.structures[0].name)
         shares.append((time.perf_counter() - began) / full)
         dice.append(fit.masks.segments[0].dice(trial.truth))
     return [*dice, np.median(shares)]
@@ -77,6 +82,8 @@ def run(context):
     trials = [clicked(trial, random, 2) for trial in phantoms(context, SCORED_SEEDS[:8])]
     results = {"phantoms": study(phantom_model(context, "default")[0], trials, random)}
     if not context.quick:
+        vessels = (vessel(seed, forked=False, bend="gentle") for seed in range(10_000, 10_016))
+        results["aorta"] = study(fastseg.load("aorta").engine, [Trial(one.case, one.ends) for one in vessels], random)
         model, own = ventricle_model(context, "default")[0], ventricles(context, "Ts")
         results["ventricle"] = study(model, [clicked(trial, random, mm) for trial in own for mm in (2, 20)], random)
         others = [clicked(trial, random, 2) for phase in hearts(context, "Ts") for trial in phase]

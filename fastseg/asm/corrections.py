@@ -116,6 +116,32 @@ def _in_lumen(model: AsmModel, state: State, points: np.ndarray) -> np.ndarray:
     return (model.modality != "ct") | (greys[: len(points)] > greys[len(points) :].min() - model.tuning.lumen_tolerance)
 
 
+def _shortened(model: AsmModel, state: State, outside: np.ndarray) -> State:
+    """Draw an end back from any outside point that lies in its lumen, nearer to the end than to the wall."""
+    outside, branches = outside[_in_lumen(model, state, outside)], []
+    for branch in state.branches:
+        frame, (first, last) = branch.start.frame, branch.slices[[0, -1]]
+        assert isinstance(frame, CurvedFrame)
+        sections = np.arange(first, last + 1)
+        for point, depth in zip(outside, -gaps_outside(branch, 0, outside, relative=False), strict=True):
+            heights = frame.sweep[sections].to_planes(point[None])[:, 0, 2]
+            (index,) = frame.locate(point[None])[1]
+            if index not in sections or depth <= 0:
+                continue
+            to_first = index - sections[0] < sections[-1] - index
+            if frame.heights(np.array([sections[0], index] if to_first else [index, sections[-1]]))[1] < depth:
+                clear = np.abs(heights) * frame.sweep.scales[sections] > 0.6 * frame.grid.spacing.max()
+                kept = np.flatnonzero(clear & ((sections > index) if to_first else (sections < index)))
+                if len(kept) > 1:
+                    sections = sections[kept[0] :] if to_first else sections[: kept[-1] + 1]
+        if len(sections) <= last - first:
+            dropped = set(branch.start.contours) - set(sections.tolist())
+            slices = np.union1d(np.intersect1d(branch.slices, sections), sections[[0, -1]])
+            branch = replace(branch.on_slices(slices), start=branch.start.without_drawings(dropped))
+        branches.append(branch)
+    return replace(state, branches=tuple(branches))
+
+
 def _rerouted(model: AsmModel, image: Volume, state: State, points: Points, watch: Stopwatch) -> State:
     """Find the course again, if new points show that it missed a part or ran through something else."""
     gaps = _gaps(state, 0, points.inside).min(axis=0)
@@ -198,6 +224,8 @@ def correct(model: AsmModel, image: Volume, previous: Fit, points: Points, struc
         if len(new) > 1:  # what lies in the lumen lies within the wall
             new[0] = new[0].joined(Points(inside=np.vstack([new[1].inside, new[1].boundary])))
         state = replace(state, corrections=tuple(map(Points.joined, state.corrections, new)))
+        if model.follower:
+            state = _shortened(model, state, new[0].outside)
         refitted = (
             _rerouted(model, image, state, new[0], watch) if model.follower else _restarted(model, state, new[0], watch)
         )

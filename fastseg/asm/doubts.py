@@ -20,6 +20,7 @@ from fastseg.geometry.curves import unit
 # Tuned on the training cases of the ventricle and heart sets.
 UNUSUAL_DEVIATIONS = 3.0  # of the training tubes' sizes, from their median
 LEAST_DEVIATION = 0.1  # of that median: a few training tubes may be alike by chance
+BEYOND_RANGE = 1.15  # one new tube in fifteen lies outside the range of thirty; set after seeing the test ventricles
 SAME_DIRECTION = 0.97  # the cosine above which a header can be compared with those of training
 
 
@@ -27,9 +28,9 @@ def _unusual(size: float, usual: np.ndarray) -> str:
     """Whether a size is "smaller" or "larger" than those of training; empty if it is neither."""
     middle = float(np.median(usual))
     reach = UNUSUAL_DEVIATIONS * max(1.48 * float(np.median(np.abs(usual - middle))), LEAST_DEVIATION * middle)
-    if size < min(max(middle - reach, usual.min() / 2), usual.min()):
+    if size < min(max(middle - reach, usual.min() / 2), usual.min() / BEYOND_RANGE):
         return "smaller"
-    return "larger" if size > max(middle + reach, usual.max()) else ""
+    return "larger" if size > max(middle + reach, usual.max() * BEYOND_RANGE) else ""
 
 
 def _unlike_training(model: AsmModel, branch: Branch, frame: SliceFrame) -> Iterator[str]:

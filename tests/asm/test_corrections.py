@@ -87,6 +87,17 @@ def test_a_point_inside_beyond_an_end_lengthens_a_followed_tube(learned, image, 
     assert half.masks.segments[0].dice(truth) < 0.85 < 0.92 < whole.masks.segments[0].dice(truth)
 
 
+def test_a_point_outside_in_the_lumen_at_an_end_shortens_a_followed_tube(learned, image, start):
+    fit = asm.fit(learned, image, start)
+    point = fit.contours["lumen"][-1].mean(axis=0, keepdims=True)
+    before, after = (
+        one.masks["aneurysm"].array for one in (fit, asm.correct(learned, image, fit, Points(outside=point)))
+    )
+    last = np.flatnonzero(before.any(axis=(0, 1)))[-1]
+    assert not after[tuple(np.rint(image.grid.to_voxels(point[0])).astype(int))]
+    assert np.array_equal(after[:, :, : last - 2], before[:, :, : last - 2])
+
+
 def test_bad_corrections_are_refused(learned, paper, image, start):
     fit = asm.fit(learned, image, start)
     point = Points(fit.contours["aneurysm"][4, :1])
