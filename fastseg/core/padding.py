@@ -25,7 +25,7 @@ def scanned_box(image: Volume) -> Box:
         used = np.flatnonzero(high - low > tolerance)
         start, stop = 0, size
         if len(used) and used[-1] - used[0] + 1 < size:
-            areas = (values > low[:, None] + tolerance).sum(axis=1)
+            areas = (values > low[used].min() + tolerance).sum(axis=1)
             start = int(used[0]) if areas[used[0]] > ABRUPT * areas.max() else 0
             stop = int(used[-1]) + 1 if areas[used[-1]] > ABRUPT * areas.max() else size
         box.append(slice(start, stop))

@@ -20,7 +20,8 @@ from fastseg.geometry.resampling import lattice_points, sample, smooth
 # These were chosen on head CT and hippocampus MR.
 SIDES = (5, 7)
 COARSENESS = (1.0, 1.5)
-TRIAL_SCANS = 16
+TRIAL_SCANS = (8, 20)  # the fewest and the most; between these, as many as have
+TRIAL_VOXELS = 1_000_000  # so many voxels
 TRIAL_PEAKS = 8
 FOUND_WITHIN = 2.0  # voxels of the overview
 TRIAL_NODES = 400
@@ -90,7 +91,8 @@ def select_parts(planes: Sequence[Volume], registration: Registration, spacing: 
     nodes = np.sort(np.random.default_rng(0).permutation(nodes)[:TRIAL_NODES])
     reference = reference_image(planes, registration, spacing)
     banks = [_cut_templates(reference, mesh.nodes[nodes], *kind, spacing) for kind in product(SIDES, COARSENESS)]
-    scans = np.unique(np.linspace(0, len(planes) - 1, TRIAL_SCANS).astype(int))
+    trial_count = int(np.clip(TRIAL_VOXELS / np.median([plane.array.size for plane in planes]), *TRIAL_SCANS))
+    scans = np.unique(np.linspace(0, len(planes) - 1, trial_count).astype(int))
     trials = parallel_map(partial(_trial, banks, spacing), [(planes[i], registration.nodes[i, nodes]) for i in scans])
     ranks, errors, scores = np.stack(trials, axis=1)
     ranking = np.lexsort((errors.mean(axis=0), ranks.mean(axis=0)))

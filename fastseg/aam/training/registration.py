@@ -32,7 +32,7 @@ class Registration(NamedTuple):
 
 
 def enclosing_mesh(
-    subjects: Sequence[Subject], structures: Sequence[int], affines: Sequence[np.ndarray], margin: float, step: float
+    subjects: Sequence[Subject], structures: Sequence[int], affines: Sequence[np.ndarray], margin: float, cell_mm: float
 ) -> Mesh:
     """A mesh round where the structures usually lie in the reference; `affines` take the reference to each scan."""
     lows, highs = [], []
@@ -45,7 +45,7 @@ def enclosing_mesh(
         lows.append(np.median([cloud.min(axis=0) for cloud in clouds], axis=0))
         highs.append(np.median([cloud.max(axis=0) for cloud in clouds], axis=0))
     low, high = np.min(lows, axis=0) - margin, np.max(highs, axis=0) + margin
-    return Mesh(low, high, 4 * np.clip(np.rint((high - low) / (4 * CELL_STEPS * step)), 1, 16).astype(np.int32))
+    return Mesh(low, high, 4 * np.clip(np.rint((high - low) / (4 * cell_mm)), 1, 16).astype(np.int32))
 
 
 def _two_planes(
@@ -120,10 +120,11 @@ def register(
     spacing: np.ndarray,
     normalisation: Normalisation,
     stiffness: float,
+    cell_steps: float = CELL_STEPS,
 ) -> Registration:
     """Bring the subjects into correspondence round `structures`, from `affines` that take the reference to each."""
     step = float(np.cbrt(spacing.prod()))
-    finest = enclosing_mesh(subjects, structures, affines, margin, step)
+    finest = enclosing_mesh(subjects, structures, affines, margin, cell_steps * step)
     images = parallel_map(
         lambda i: _two_planes(subjects[i], affines[i], structures, finest, spacing, normalisation), range(len(subjects))
     )

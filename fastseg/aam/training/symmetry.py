@@ -30,7 +30,7 @@ def mirror_partners(data: TrainingSet) -> list[int] | None:
     subjects, spacing = data.subjects, data.sizes.overview
     structures = range(len(subjects[0].masks))
     affines = first_alignment(data)
-    mesh = enclosing_mesh(subjects, structures, affines, 2 * spacing, spacing)
+    mesh = enclosing_mesh(subjects, structures, affines, 2 * spacing, np.inf)
     shape = mesh.grid_at(spacing / 2).shape
     grid: Grid = mesh.grid(shape)
     half_width = max(-mesh.low[0], mesh.high[0])

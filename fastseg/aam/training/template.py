@@ -19,10 +19,12 @@ from fastseg.geometry.procrustes import fit_similarity
 from fastseg.geometry.resampling import blurred
 
 # These were chosen on mouse brain MR.
-STAGES = (Stage(2, 1.0, 2, 4), Stage(1, 0.5, 1, 3))
+STAGES = (Stage(2, 1.0, 2, 8), Stage(1, 0.5, 1, 5))
 MARGIN_VOXELS = 6  # round each structure, in its mesh
-FRAMES = 1.5  # the template's voxels, as a multiple of the setting `frame_voxels`
-MODES = 6  # of each structure; only shape statistics use them
+FRAMES = 3.0  # the template's voxels, as a multiple of the setting `frame_voxels`
+LOOSENESS = 0.05  # of the setting `stiffness`: no shape model has to learn these warps
+CELL_STEPS = 2.6  # the side of its cells, in those voxels
+MODES = 4  # of each structure; only shape statistics use them
 
 
 def _structure(
@@ -32,7 +34,7 @@ def _structure(
     having = [i for i, subject in enumerate(data.subjects) if subject.masks[index] is not None]
     subjects, whole = [data.subjects[i] for i in having], together.mesh
     affines = [whole.affine_part(together.nodes[i]) for i in having]
-    around = enclosing_mesh(subjects, [index], affines, margin, 1e9)
+    around = enclosing_mesh(subjects, [index], affines, margin, np.inf)
     corner = np.clip(np.floor((around.low - whole.low) / whole.cell_mm), 0, whole.cells - 1).astype(np.int32)
     end = np.clip(np.ceil((around.high - whole.low) / whole.cell_mm), corner + 1, whole.cells).astype(np.int32)
     mesh = Mesh(whole.low + corner * whole.cell_mm, whole.low + end * whole.cell_mm, end - corner)
@@ -52,6 +54,7 @@ def train_template(data: TrainingSet, whole: Registration, settings: Settings) -
     margin = MARGIN_VOXELS * float(np.cbrt(sizes.finest.prod()))
     spacing = spacing_within(sizes.finest, sizes.extents[-1] + 2 * margin, round(FRAMES * settings.frame_voxels))
     affines, normalisation = np.array([whole.mesh.affine_part(nodes) for nodes in whole.nodes]), data.normalisations[0]
+    stiffness = LOOSENESS * settings.stiffness
     together = register(
         subjects,
         structures,
@@ -59,7 +62,8 @@ def train_template(data: TrainingSet, whole: Registration, settings: Settings) -
         margin=margin,
         spacing=spacing,
         normalisation=normalisation,
-        stiffness=settings.stiffness,
+        stiffness=stiffness,
+        cell_steps=CELL_STEPS,
     )
     mesh, planes = together.mesh, local_planes(subjects, together, normalisation, spacing)
 
@@ -79,4 +83,4 @@ def train_template(data: TrainingSet, whole: Registration, settings: Settings) -
         strict=True,
     )
     images = tuple(map(mean_image, STAGES))
-    return Template(mesh, anchors, spacing, settings.stiffness, images, np.array(blocks)), list(models)
+    return Template(mesh, anchors, spacing, stiffness, images, np.array(blocks)), list(models)
