@@ -23,7 +23,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 def data_sets(context):
     """Folders by name, a head CT first."""
     if not context.quick:
-        return {name: context.data / name for name in ("headneck", "hippocampus")}
+        return {name: context.data / name for name in ("headneck", "hippocampus", "heart")}
     folder = context.scratch / "synthetic-heads"
     if not folder.exists():
         HEAD.write(folder, HEAD.cases(TRAINING_SEEDS), HEAD.cases(range(100, 103)))

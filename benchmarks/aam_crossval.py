@@ -6,6 +6,7 @@ import fastseg
 from benchmarks.aam_common import by_structure, data_sets, dice_of
 from fastseg import aam
 
+WITHOUT_TEST_SCANS = ("abdomen", "mouse")
 MANY_CASES = 100  # from here on two folds, not three, to keep the run short
 
 
@@ -21,6 +22,9 @@ def _cross_validated(context, folder, preset, cases=None):
 
 def run(context):
     figures = {}
+    for name in () if context.quick else WITHOUT_TEST_SCANS:
+        rows = fastseg.crossval("aam", context.data / name, folds=2).rows
+        figures[name] = {"dice": np.mean([row["dice"] for row in rows])}
     for name, folder in data_sets(context).items():
         figures[name] = {preset: _cross_validated(context, folder, preset) for preset in aam.PRESETS}
         if name == "headneck":

@@ -156,11 +156,13 @@ def _spoilt(case, random):
 def _flagging(model, cases, random):
     """A result is a case, with the Dice of its worst structure."""
     rows = []
-    for copy in (copy for case in cases for copy in (case, *_spoilt(case, random), *_spoilt(case, random))):
+    for copy in (copy for case in cases for copy in (case, *_spoilt(case, random))):
         result = model.segment(copy.image)
         rows.append([min(dice_of(result.masks, copy)), result.status != "ok"])
     dice, flagged = np.transpose(rows)
-    return flag_counts(dice, flagged.astype(bool)) | {"unspoilt_flagged": flagged[:: len(rows) // len(cases)].sum()}
+    return flag_counts(dice, flagged.astype(bool), good=0.85) | {
+        "unspoilt_flagged": flagged[:: len(rows) // len(cases)].sum()
+    }
 
 
 def _foreign(model, cases, others, random):

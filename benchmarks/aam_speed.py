@@ -1,9 +1,6 @@
-"""The AAM's speed: beside the multi-atlas peer, at the paper's size, by stage and kernel, and as its inputs grow."""
+"""The AAM's speed: beside the peers, at the paper's size, by stage and kernel, and as its inputs grow."""
 
-import re
-import shlex
 import shutil
-import subprocess
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -16,6 +13,7 @@ import fastseg
 from benchmarks.aam_common import data_sets, model_path, read_cases, timed_process, trained
 from benchmarks.batch import seconds_per_case
 from benchmarks.harness import growth, seconds
+from benchmarks.peers import beside_peers
 from fastseg import aam, io
 from fastseg.aam.detectors import overview_plane
 from fastseg.aam.scan import WorkingScan
@@ -28,17 +26,8 @@ from fastseg.phantoms.head import head
 
 PAPER_SHAPE = (512, 512, 190)
 PAPER_SECONDS = {"aam": 17 * 60, "hardware": "2 GHz Pentium, other scans; not comparable"}
-PEER_SCANS = 3
+PEER_SCANS = 1
 BATCH_SCANS = 200
-
-
-def _peer_seconds(context, folder, work):
-    (scans := work / "few").mkdir()
-    for path in sorted((folder / "imagesTs").glob("*.nii.gz"))[:PEER_SCANS]:
-        shutil.copy(path, scans)
-    command = [*shlex.split(context.peer), folder, scans, work / "peer"]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return float(re.findall(r"([\d.]+) s per image", printed)[-1])
 
 
 def _batches(context, folder):
@@ -52,10 +41,6 @@ def _batches(context, folder):
         for preset in aam.PRESETS:
             timed_process("-m", "fastseg", "segment", model_path(context, folder, preset), scans, "-o", work / preset)
             figures[preset] = {"seconds": seconds_per_case(work / preset)}
-        if context.peer:
-            peer = _peer_seconds(context, folder, work)
-            figures = {key: row | {"times_peer": peer / row["seconds"]} for key, row in figures.items()}
-            figures["peer_seconds"] = peer
     return figures
 
 
@@ -102,25 +87,26 @@ def _kernels(context, folder, image):
     """Seconds for one call of each, on one thread, at the sizes of a real fit."""
     engine, paper = (trained(context, folder, preset).engine for preset in ("default", "paper"))
     locator, location = engine.locator, aam.fit(engine, image).state.location
-    local, fit, spacing, corrector = locator.locals[0], location.fits[0], locator.overview_mm, engine.correctors[0]
-    scan = WorkingScan.of(image, locator.normalisation.ct)
-    plane, voxels = (
-        overview_plane(scan.overview(spacing), locator.normalisation, spacing),
+    local, fit, spacing, classifier = locator.locals[0], location.fits[0], locator.overview_mm, engine.classifiers[0]
+    scan = WorkingScan.of(image, locator.normalisations[0])
+    plane = overview_plane(scan.overview(spacing), locator.normalisations[0], spacing)
+    voxels, candidates = (
         fit.plane.grid.to_voxels(fit.nodes),
+        partial(locator.parts.candidates, plane, spacing, engine.settings.candidates),
     )
     points = local.samples.warp(voxels)
     target, sums = np.zeros((1, len(points)), np.float32), np.zeros((len(voxels), 12), np.float32)
-    view = corrector.band.view(scan, locator.locals, location)
+    view = classifier.band.view([scan], locator.locals, location)
     paper_fit = aam.fit(paper, image).state.location.fits[0]
     work = {
         "warp": partial(local.samples.warp, voxels),
         "sample": partial(sample, fit.plane.array, points),
-        "unwarp": partial(local.mesh.unwarp, fit.nodes, fit.plane.grid, local.grid),
+        "unwarp": partial(local.warp_to, local.distance, fit.nodes, fit.plane.grid, 0),
         "warp_gradient": partial(match_gradient, fit.plane.array[None], points, *local.samples, target, sums),
-        "correlation_and_peaks": partial(locator.parts.candidates, plane, spacing, engine.settings.candidates),
-        "two_parent_solver": partial(locator.parts.geometry.match, *location.candidates),
+        "correlation_and_peaks": candidates,
+        "two_parent_solver": partial(locator.parts.geometry.match, *candidates()),
         "regressors": partial(paper.regressors[0].logits, paper.locator.locals[0], paper_fit),
-        "network": partial(corrector.logits, view, locator.normalisation),
+        "network": partial(classifier.answer, view, locator.normalisations),
     }
     with budget(1):
         return {name: seconds(call) for name, call in work.items()}
@@ -160,6 +146,9 @@ def run(context):
             "batch": _batches(context, folder),
             "in_memory": {preset: _in_memory(trained(context, folder, preset), images) for preset in aam.PRESETS},
         }
+        if context.peer:
+            models = {"default": model_path(context, folder, "default")}
+            figures[name]["peers"] = beside_peers(folder, models, read_cases(folder)[:PEER_SCANS])
     folder = next(iter(folders.values()))
     image = read_cases(folder)[0].image
     return figures | {

@@ -64,13 +64,13 @@ def growth(small: Callable[[], object], large: Callable[[], object]) -> dict:
     return {"time": seconds(large, 1, warm=False) / seconds(small, 3, warm=False), "memory": peaks[1] / peaks[0]}
 
 
-def flag_counts(dice: np.ndarray, flagged: np.ndarray) -> dict:
+def flag_counts(dice: np.ndarray, flagged: np.ndarray, good: float = 0.8) -> dict:
     """How many poor results, and how many good ones, had a status other than "ok"."""
     return {
         "results": len(dice),
         "from_0.2_to_0.6": int(np.sum((dice > 0.2) & (dice < 0.6))),
         "under_0.6": int(np.sum(dice < 0.6)),
         "under_0.6_flagged": int(np.sum(flagged[dice < 0.6])),
-        "over_0.8": int(np.sum(dice > 0.8)),
-        "over_0.8_flagged": int(np.sum(flagged[dice > 0.8])),
+        f"over_{good}": int(np.sum(dice > good)),
+        f"over_{good}_flagged": int(np.sum(flagged[dice > good])),
     }
