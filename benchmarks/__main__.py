@@ -17,7 +17,7 @@ from fastseg.core.version import VERSION
 SUITE = (
     "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",
     "asm_aorta", "asm_corrections", "asm_status",
-    "aam_accuracy", "aam_crossval", "aam_robustness", "aam_speed",
+    "aam_accuracy", "aam_corrections", "aam_crossval", "aam_robustness", "aam_speed",
     "aam_training_sets",
     "diameters", "shapes", "label_checks",
     "files", "metrics", "report", "viewer", "batch", "dispatch", "startup",

@@ -1,80 +1,235 @@
-"""Section 5: refitting so that the boundary passes through points that the user gives."""
+"""Section 5: refitting so that the masks agree with a user's points: on a boundary, inside it or outside it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from fastseg.aam.fitting import Trace, conclude
-from fastseg.aam.local_model import zero_crossings
-from fastseg.aam.mesh import grid_points
+from fastseg.aam.draft import Draft, as_logits, box_round, first_of, over
+from fastseg.aam.fitting import Trace, conclude, scans_of
+from fastseg.aam.labelling import NOWHERE, probability_on
+from fastseg.aam.locating import Location
+from fastseg.aam.refitting import bent, centred, redrawn
 from fastseg.aam.schema import AamModel
+from fastseg.aam.spreading import SUREST, Click, spread
 from fastseg.core.errors import InputError
 from fastseg.core.fit import Fit, Points
+from fastseg.core.logistic import logistic
 from fastseg.core.progress import Stopwatch
-from fastseg.core.volume import Volume
+from fastseg.core.volume import Box, Volume
+from fastseg.geometry.pieces import label_pieces
 from fastseg.geometry.resampling import sample
 
-SUREST_LOGIT = 8.0
-NARROWEST_VOXELS = 1.5  # the reach of one point
-REACH = 0.5  # against the distance that the boundary has to move
+BOUNDARY, INSIDE, OUTSIDE = KINDS = "boundary", "inside", "outside"
+NEAR_VOXELS = 0.51  # a boundary point is met by a face of the mask that lies within this, along each axis
+REFIT_DEPTH = 0.15  # in radii of the structure: a point that is nearer to the boundary says little of the shape
+OVERSHOOT = 1.7  # a point inside or outside moves the shape by this many times its distance from the boundary
+LOST = 2.0  # in radii: a point that is farther from a structure's mask moves its whole shape there
 
 
-def _bumps(places: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """A Gaussian round each centre, at each place: (places, centres)."""
-    squares = (places**2).sum(axis=1)[:, None] - 2 * places @ centres.T + (centres**2).sum(axis=1)
-    return np.exp(-0.5 * squares / widths**2)
+class Mark(NamedTuple):
+    """One point, and the structure that it speaks of."""
 
-
-def _interpolate(places: np.ndarray, centres: np.ndarray, widths: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A smooth field that takes `values` at the centres and fades to zero away from them."""
-    weights = np.linalg.solve(_bumps(centres, centres, widths) + 1e-2 * np.eye(len(centres)), values)
-    return _bumps(places, centres, widths) @ weights
-
-
-def _pulled(logits: Volume, points: np.ndarray, surface: np.ndarray) -> Volume:
-    """Logits whose zero level passes through the points: bend the surface towards them, then shift its level."""
-    gaps = points[:, None] - surface
-    moves = gaps[np.arange(len(points)), np.linalg.norm(gaps, axis=2).argmin(axis=1)]
-    narrowest = NARROWEST_VOXELS * float(logits.spacing.mean())
-    widths = np.hypot(narrowest, REACH * np.linalg.norm(moves, axis=1))
-    voxels = logits.grid.to_voxels(points)
-    before = np.maximum(np.ceil(4 - voxels.min(axis=0)), 0).astype(int)
-    after = np.maximum(np.ceil(voxels.max(axis=0) + 5 - logits.shape), 0).astype(int)
-    affine = logits.affine.copy()
-    affine[:3, 3] = logits.grid.to_patient(-before)
-    field = Volume(np.pad(logits.array, np.column_stack([before, after]), constant_values=-SUREST_LOGIT), affine)
-    box = field.grid.box_around(points, 3 * widths.max())
-    near = field.crop(box)
-    places = grid_points(near.grid)
-    sources = places - _interpolate(places, points, widths, moves)
-    near.array[:] = sample(field.array, field.grid.to_voxels(sources), -SUREST_LOGIT).reshape(near.shape)
-    left = sample(field.array, field.grid.to_voxels(points), 0)
-    near.array[:] -= _interpolate(places, points, np.full(len(points), narrowest / 2), left).reshape(near.shape)
-    return field
+    structure: int
+    kind: str
+    place: np.ndarray  # RAS mm
+    voxel: np.ndarray  # the position on the scan's grid; whole numbers, but for a boundary point
 
 
 def correct(model: AamModel, image: Volume, previous: Fit, points: Points, structure: str | None = None) -> Fit:
-    """Each point (RAS mm) goes to `structure`, or to the one whose boundary is nearest. Earlier points still hold."""
-    watch = Stopwatch()
-    trace = previous.state
+    """Change a fit so that its masks agree with a user's points, and with those of earlier corrections.
+
+    Parameters
+    ----------
+    model : AamModel
+    image : Volume
+        The scan that was fitted.
+    previous : Fit
+        It is not changed.
+    points : Points
+        In RAS mm. A point replaces an earlier one that it contradicts on the same voxel.
+    structure : str, optional
+        By default, an outside point goes to the structure that it lies in, and any other point to the nearest.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    InputError
+        If the scan was refused, a point lies outside it, two points contradict each other, or the structure is
+        unknown or cannot be told.
+    """
+    watch, trace, names, grid = Stopwatch(), previous.state, model.names, image.grid
     if not isinstance(trace, Trace):
         raise InputError(f"there is no boundary to correct: {previous.reason}")
-    names = model.names
     if structure is not None and structure not in names:
         raise InputError(f"the model has no structure {structure!r}; it has {', '.join(names)}")
-    given = points.boundary
-    voxels = image.grid.to_voxels(given)
+    voxels = grid.to_voxels(points.every)
     if (voxels < -0.5).any() or (voxels > np.array(image.shape) - 0.5).any():
         raise InputError("a correction point lies outside the scan")
-    fields = {k: field for k, field in enumerate(trace.logits) if field is not None and structure in (None, names[k])}
-    surfaces = {k: surface for k, field in fields.items() if len(surface := zero_crossings(field))}
-    if not surfaces:
-        raise InputError(f"there is no boundary to correct: {structure or 'every structure'} came back empty")
-    distances = [np.linalg.norm(given[:, None] - surface, axis=2).min(axis=1) for surface in surfaces.values()]
-    owners = np.array(list(surfaces))[np.argmin(distances, axis=0)]
-    logits, pins = list(trace.logits), list(trace.points)
-    for k in set(owners.tolist()):
-        pins[k] = pins[k].joined(Points(given[owners == k]))
-        logits[k] = _pulled(fields[k], pins[k].boundary, surfaces[k])
+    draft = Draft(model, grid, [previous.probabilities[name] for name in names])
+    given = list(_marks(image, points, -1 if structure is None else names.index(structure)))
+    if structure is None:
+        given = [mark._replace(structure=_owner(previous, draft, mark)) for mark in given]
+    if any(_contradicted(model, mark, given) for mark in given):
+        raise InputError("two correction points lie on one voxel and contradict each other")
+    earlier = [mark for k, own in enumerate(trace.points) for mark in _marks(image, own, k)]
+    marks = [mark for mark in earlier if not _contradicted(model, mark, given)] + given
+
+    location, refits = _refit(draft, image, trace, given)
+    watch.lap("refit")
+    for mark in given:
+        if click := _click(draft, mark):
+            _follow(draft, image, click, marks, refits.get(mark.structure))
+    if draft.changed:
+        for mark in sorted(marks, key=lambda mark: KINDS.index(mark.kind)):
+            _pin(draft, mark)
+    # An absent structure may have left a sliver, which must not take a voxel that has just changed hands.
+    logits = [
+        None if draft.changed and name in previous.absent else own
+        for name, own in zip(names, trace.logits, strict=True)
+    ]
+    for k in draft.changed:
+        logits[k] = draft.logits(k)
+    kept = tuple(_points_of(marks, k) for k in range(len(names)))
     watch.lap("correction")
-    return conclude(model, image, trace._replace(logits=logits, points=tuple(pins)), watch)
+    return conclude(model, image, trace._replace(location=location, logits=logits, points=kept), watch)
+
+
+def _marks(image: Volume, points: Points, k: int) -> Iterator[Mark]:
+    for kind, places in zip(KINDS, (points.boundary, points.inside, points.outside), strict=True):
+        for place in places:
+            voxel = np.clip(image.grid.to_voxels(place).round(3), 0, np.array(image.shape) - 1)
+            yield Mark(k, kind, place, voxel if kind == BOUNDARY else np.rint(voxel))
+
+
+def _points_of(marks: Sequence[Mark], k: int) -> Points:
+    own = [mark for mark in marks if mark.structure == k]
+    return Points(*(np.reshape([mark.place for mark in own if mark.kind == kind], (-1, 3)) for kind in KINDS))
+
+
+def _owner(previous: Fit, draft: Draft, mark: Mark) -> int:
+    """The structure that a point speaks of, if the user named none."""
+    segments = previous.masks.segments
+    if len(segments) == 1:
+        return 0
+    present = [k for k, segment in enumerate(segments) if segment.inside.size]
+    if not present:
+        raise InputError("every structure came back empty: name the one that the points belong to")
+    holding = [k for k in present if segments[k].within(box_round(draft.grid, np.rint(mark.voxel), 0)).any()]
+    if holding and mark.kind != BOUNDARY:
+        present = holding
+
+    def to_box(k: int) -> float:
+        low, high = np.array([(part.start - 0.5, part.stop - 0.5) for part in segments[k].box]).T
+        return float(np.linalg.norm((np.clip(mark.voxel, low, high) - mark.voxel) * draft.grid.spacing))
+
+    nearest = np.inf, present[0]
+    for k in sorted(present, key=to_box):
+        if to_box(k) < nearest[0]:
+            nearest = min(nearest, (draft.gap(k, mark.voxel).mm, k))
+    return nearest[1]
+
+
+def _opposed(model: AamModel, k: int, adds: bool, other: Mark) -> bool:
+    """Whether a point speaks against structure `k` gaining its voxel, or losing it."""
+    if other.structure == k:
+        return other.kind != (INSIDE if adds else OUTSIDE)
+    return adds and other.kind != OUTSIDE and not model.overlapping[k, other.structure]
+
+
+def _contradicted(model: AamModel, mark: Mark, others: Sequence[Mark]) -> bool:
+    return mark.kind != BOUNDARY and any(
+        other.kind != BOUNDARY
+        and _opposed(model, mark.structure, mark.kind == INSIDE, other)
+        and other.voxel.tolist() == mark.voxel.tolist()
+        for other in others
+    )
+
+
+def _is_met(draft: Draft, mark: Mark) -> bool:
+    if mark.kind != BOUNDARY:
+        return draft.has(mark.structure, mark.voxel) == (mark.kind == INSIDE)
+    box = box_round(draft.grid, mark.voxel, 1)
+    return bool((np.abs(draft.faces(mark.structure, box) - mark.voxel) < NEAR_VOXELS).all(axis=1).any())
+
+
+def _click(draft: Draft, mark: Mark) -> Click | None:
+    """What a point asks for, or None if the mask agrees with it."""
+    if _is_met(draft, mark):
+        return None
+    k, voxel = mark.structure, mark.voxel
+    radius = float(np.cbrt(draft.model.locator.locals[k].volume_ml * 750 / np.pi))
+    return Click(k, voxel, not draft.has(k, voxel), mark.kind == BOUNDARY, *draft.gap(k, voxel), radius)
+
+
+def _is_lost(click: Click) -> bool:
+    return click.adds and click.depth > LOST * click.radius
+
+
+def _refit(
+    draft: Draft, image: Volume, trace: Trace, marks: Sequence[Mark]
+) -> tuple[Location, dict[int, tuple[Box, np.ndarray]]]:
+    """The shapes, moved towards the points that lie far from a boundary; and the probabilities that follow."""
+    model, grid, fits, moved = draft.model, draft.grid, list(trace.location.fits), []
+    clicks = [click for mark in marks if (click := _click(draft, mark))]
+    for k, local in enumerate(model.locator.locals):
+        own = [click for click in clicks if click.structure == k and click.depth > REFIT_DEPTH * click.radius]
+        if not own:
+            continue
+        voxels, steps = np.array([click.voxel for click in own]), np.array([click.step for click in own])
+        if all(_is_lost(click) for click in own):
+            fits[k] = centred(local, fits[k], grid.to_patient(voxels).mean(axis=0))
+        else:
+            moves = -steps @ grid.affine[:3, :3].T * [[1 if click.on_boundary else OVERSHOOT] for click in own]
+            fits[k] = bent(local, fits[k], grid.to_patient(voxels + steps), moves)
+        moved.append(k)
+    location = trace.location._replace(fits=fits)
+    logits = redrawn(model, scans_of(model, image, trace.scanned), location, moved) if moved else {}
+    return location, {k: probability_on(grid, field, -SUREST + 1) for k, field in logits.items()}
+
+
+def _follow(
+    draft: Draft, image: Volume, click: Click, marks: Sequence[Mark], refit: tuple[Box, np.ndarray] | None
+) -> None:
+    """Change the voxels that are likely to be wrong together with a click's, up to halfway to any opposing point."""
+    model, k, spacing = draft.model, click.structure, draft.grid.spacing
+    here = box_round(draft.grid, click.seed, 0)
+    if _is_lost(click) and refit is not None and over(here, refit).item() > 0.5:
+        box, scores = refit[0], as_logits(refit[1])
+    else:
+        depth = click.radius / 2 if _is_lost(click) or np.isinf(click.depth) else click.depth
+        box, scores = spread(draft, image, click._replace(depth=depth), refit)
+    first = first_of(box)
+    at = tuple(click.seed - first)
+    scores[at] = max(scores[at], 1)
+    turned = np.argwhere(scores > 0)
+    away = np.linalg.norm((turned + first - click.voxel) * spacing, axis=1)
+    for mark in marks:
+        if (
+            _opposed(model, k, click.adds, mark)
+            and np.linalg.norm((mark.voxel - click.voxel) * spacing) < 2 * away.max()
+        ):
+            scores[tuple(turned[np.linalg.norm((turned + first - mark.voxel) * spacing, axis=1) < away].T)] = 0
+    pieces = label_pieces(scores > 0)[0]
+    draft.turn(k, box, np.where(pieces == pieces[at], np.minimum(scores, SUREST), 0), click.adds)
+
+
+def _pin(draft: Draft, mark: Mark) -> None:
+    """Make the mask agree with a point, by changing as few voxels as can be."""
+    k, nearest = mark.structure, np.rint(mark.voxel)
+    if _is_met(draft, mark):
+        return
+    inside = draft.has(k, nearest)
+    if mark.kind == BOUNDARY:
+        # The boundary has gone past the point: open the way from the point to where it now is.
+        step = draft.gap(k, mark.voxel).step
+        way = np.rint(np.linspace(mark.voxel, mark.voxel + step, 2 * int(np.abs(step).sum()) + 2))
+    else:
+        way = nearest[None]
+    for voxel in np.unique(way, axis=0):
+        draft.turn(k, box_round(draft.grid, voxel, 0), np.full((1, 1, 1), SUREST, np.float32), not inside)

@@ -4,7 +4,6 @@ from scipy.spatial.transform import Rotation
 
 import fastseg
 from fastseg.core.volume import Volume
-from fastseg.geometry.resampling import sample
 from fastseg.phantoms.head import head
 
 
@@ -91,14 +90,3 @@ def test_foreign_scans_are_never_ok(aam_model, head_case, aneurysm_case):
 def test_a_scan_of_impossible_size_is_refused(aam_model, head_case):
     with pytest.raises(fastseg.InputError, match="voxel size"):
         aam_model.segment(Volume(head_case.image.array, np.diag([4000, 4000, 4000, 1])))
-
-
-def test_corrections_pass_through_their_points_and_stay_local(aam_model, head_case, plain):
-    grid, inside = head_case.image.grid, np.argwhere(plain.masks["brainstem"].array)
-    points = grid.to_patient([inside[inside[:, 0].argmax()] + [2.5, 0, 0], inside[inside[:, 1].argmin()] + [0, 1, 0]])
-    corrected = aam_model.correct(aam_model.correct(plain, points[:1]), points[1:], "brainstem")
-    assert sample(corrected.probability("brainstem").array, grid.to_voxels(points)) == pytest.approx(0.5, abs=0.15)
-    assert 0.8 < dice(corrected.masks["brainstem"], plain.masks["brainstem"]) < 1
-    assert dice(corrected.masks["mandible"], plain.masks["mandible"]) == 1
-    with pytest.raises(fastseg.InputError, match="outside the scan"):
-        aam_model.correct(plain, [[900, 0, 0]])

@@ -1,0 +1,186 @@
+"""How far one point's correction spreads: the odds that each voxel near it is wrong in the same way."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastseg.aam.draft import Draft, as_logits, box_round, first_of, over
+from fastseg.core.volume import Box, Grid, Volume
+from fastseg.geometry.resampling import resampling_matrix, separable, smooth
+from fastseg.geometry.routes import cheapest_routes
+
+PATCH_VOXELS = 24_000  # about the most that are judged; a larger patch is thinned
+SUREST = 8.0
+GREY_BINS = 12
+PLAIN_COST = 0.3  # of a millimetre at the click's own grey level; one contrast away from it costs 1 more
+
+Cue = np.ndarray | float
+
+
+class Click(NamedTuple):
+    """A point that a structure's mask does not agree with."""
+
+    structure: int
+    voxel: np.ndarray  # its position on the scan's grid
+    adds: bool  # whether the structure has to grow to meet it
+    on_boundary: bool
+    step: np.ndarray  # in voxels, to the present boundary
+    depth: float  # the same in mm
+    radius: float  # mm, of a ball of the structure's usual volume
+
+    @property
+    def seed(self) -> np.ndarray:
+        """The voxel that has to change. A boundary point on a voxel's centre counts as just inside the structure."""
+        towards = self.on_boundary * self.step / (np.abs(self.step).max() + 1e-9)
+        return np.rint(self.voxel + towards * (0.02 if self.adds else 0.502)).astype(int)
+
+
+class Cues(NamedTuple):
+    """What is known of each voxel near a click. Logits and odds are for the side that the click asks for."""
+
+    always: Cue
+    adds: Cue
+    on_boundary: Cue
+    route: Cue  # the log length of the way from the click, in click depths; unlike grey levels lengthen it
+    away: Cue  # from the click, in radii of the structure
+    deeper: Cue  # the log of the distance from the present boundary over the click's, where positive
+    shallower: Cue  # and where negative
+    belief: Cue  # the present logit
+    refit: Cue  # what moving the shape has added to it
+    grey: Cue  # the log odds of the grey level, from the two sides' histograms near the click
+    grey_at_click: Cue
+    slices: Cue = 0
+    same: Cue = 0
+    size: Cue = 0
+    vox: Cue = 0
+    near: Cue = 0
+    cbelief: Cue = 0
+    rpos: Cue = 0
+    crefit: Cue = 0
+
+
+# A logistic regression on simulated clicks in abdominal MR, both clean and spoilt.
+WEIGHTS = Cues(
+    always=2.8,
+    adds=0.5,
+    on_boundary=-1.0,
+    route=-0.9,
+    away=-1.3,
+    deeper=-2.0,
+    shallower=1.25,
+    belief=0.39,
+    refit=0.27,
+    grey=0.45,
+    grey_at_click=0.15,
+)
+CAUTION = 0.9  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
+
+
+class Patch(NamedTuple):
+    """The voxels round a click, thinned to every `strides`-th along each axis."""
+
+    box: Box
+    strides: np.ndarray
+    centre: tuple[int, ...]  # the clicked voxel, among those kept
+    spacing: np.ndarray
+
+    def thinned(self, values: np.ndarray) -> np.ndarray:
+        return values[tuple(slice(None, None, stride) for stride in self.strides)]
+
+    def filled(self, values: np.ndarray) -> np.ndarray:
+        sizes = [part.stop - part.start for part in self.box]
+        return separable(values, list(map(resampling_matrix, values.shape, (0, 0, 0), 1 / self.strides, sizes)))
+
+
+def _distances(shape: tuple[int, ...], voxel: tuple[int, ...], spacing: np.ndarray) -> np.ndarray:
+    """From one position to each voxel of an array."""
+    x, y, z = np.ix_(
+        *(((np.arange(n) - at) * mm).astype(np.float32) for n, at, mm in zip(shape, voxel, spacing, strict=True))
+    )
+    return np.sqrt(x * x + y * y + z * z)
+
+
+def _patch_round(grid: Grid, click: Click) -> Patch:
+    spacing, voxel = grid.spacing, click.seed
+    reach = min(7 * click.depth + 4 * spacing.min(), click.depth + 2.5 * click.radius)
+    box = box_round(grid, voxel, reach / spacing)
+    sizes, strides = np.array([part.stop - part.start for part in box]), np.ones(3, int)
+    while (sizes / strides).prod() > PATCH_VOXELS:
+        strides[(strides * spacing).argmin()] += 1
+    centre, extra = np.divmod(voxel - first_of(box), strides)
+    box = tuple(slice(part.start + skipped, part.stop) for part, skipped in zip(box, extra.tolist(), strict=True))
+    return Patch(box, strides, tuple(centre.tolist()), spacing * strides)
+
+
+def _grey_cues(image: Volume, patch: Patch, mask: np.ndarray, right: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """How unlike the click's each voxel's grey level is; and the log odds that it gives for the side asked for."""
+    cues = np.zeros((2, *mask.shape), np.float32)
+    for channel in image.channels:
+        grey = np.nan_to_num(patch.thinned(channel.array[patch.box]).astype(np.float32), posinf=0, neginf=0)
+        grey = smooth(grey, 0.7 * image.spacing.min() / patch.spacing)
+        edges = np.quantile(grey.ravel()[::3], np.linspace(0, 1, GREY_BINS + 1)[1:-1])
+        low, high = np.quantile(grey[mask] if mask.sum() > GREY_BINS else grey, [0.2, 0.8])
+        contrast = high - low + 0.15 * (edges[-2] - edges[1]) + 1e-12
+        cues[0] += np.minimum(np.abs(grey - grey[patch.centre]) / contrast, 4)
+        bins = np.searchsorted(edges, grey)
+        asked, other = (np.bincount(bins[at], near[at], GREY_BINS) / (near[at].sum() + 1e-9) for at in (right, ~right))
+        cues[1] += np.log((asked + 0.02) / (other + 0.02))[bins]
+    return cues / len(image.channels)
+
+
+def cues_of(
+    draft: Draft, image: Volume, click: Click, patch: Patch, refit: tuple[Box, np.ndarray] | None
+) -> tuple[np.ndarray, Cues]:
+    """The voxels of a patch that may change, being joined to the click on its side of the boundary; and the cues."""
+    from scipy.ndimage import distance_transform_edt
+
+    k, at, unit = click.structure, patch.centre, float(image.spacing.min())
+    mask = patch.thinned(draft.mask(k, patch.box))
+    right = mask == click.adds
+    right[at] = False
+    depth, away = click.depth + unit / 2, _distances(mask.shape, at, patch.spacing)
+    depths = distance_transform_edt(~right, patch.spacing) if right.any() else np.full(mask.shape, depth)
+    deeper = np.log((depths + unit) / (depths[at] + unit))
+    unlike, grey = _grey_cues(image, patch, mask, right, np.exp(-away / (3 * depth)))
+    barred = right | (click.on_boundary & (deeper > 1e-3))
+    route = cheapest_routes(np.where(barred, np.inf, PLAIN_COST + unlike), patch.spacing, [at]).totals
+
+    def belief(part: tuple[Box, np.ndarray]) -> np.ndarray:
+        return np.clip(as_logits(patch.thinned(over(patch.box, part))) * (1 if click.adds else -1), -SUREST, SUREST)
+
+    now = np.minimum(belief(draft.probabilities[k]), 0)
+    axis = int(image.spacing.argmax())
+    thick = 1 - unit / image.spacing[axis]
+    slices = np.abs(np.indices(mask.shape, sparse=True)[axis] - at[axis]) * patch.strides[axis]
+    in_slice = min(away[right & (slices == 0)].min(initial=np.inf), max(click.radius, depth))
+    return np.isfinite(route), Cues(
+        always=1.0,
+        adds=click.adds,
+        on_boundary=click.on_boundary,
+        route=np.log1p(np.nan_to_num(route, posinf=0) / depth),
+        away=away / click.radius,
+        deeper=np.maximum(deeper, 0),
+        shallower=np.maximum(-deeper, 0),
+        belief=now,
+        refit=0.0 if refit is None else belief(refit) - now,
+        grey=grey,
+        grey_at_click=grey[at],
+        slices=thick * np.minimum(slices, 2),
+        same=(slices == 0) * thick * np.log(max(in_slice, depth) / depth),
+        size=np.log(depth / click.radius),
+        vox=np.log(depth / unit),
+        near=np.log1p(away / depth),
+        cbelief=now[at],
+        rpos=0.0 if refit is None else belief(refit) > 0,
+        crefit=0.0 if refit is None else belief(refit)[at] > 0,
+    )
+
+
+def spread(draft: Draft, image: Volume, click: Click, refit: tuple[Box, np.ndarray] | None) -> tuple[Box, np.ndarray]:
+    """A score for each voxel of a box round a click: positive where the voxel should change sides with it."""
+    patch = _patch_round(image.grid, click)
+    joined, cues = cues_of(draft, image, click, patch, refit)
+    scores = sum(weight * cue for weight, cue in zip(WEIGHTS, cues, strict=True)) - CAUTION
+    return patch.box, patch.filled(np.where(joined, scores, -0.5))
