@@ -9,23 +9,23 @@ import numpy as np
 
 from fastseg.aam.draft import Draft, as_logits, box_round, first_of, over
 from fastseg.aam.fitting import Trace, conclude, scans_of
-from fastseg.aam.labelling import NOWHERE, probability_on
+from fastseg.aam.labelling import probability_on
+from fastseg.aam.local_model import LocalFit, LocalModel
 from fastseg.aam.locating import Location
 from fastseg.aam.refitting import bent, centred, redrawn
 from fastseg.aam.schema import AamModel
 from fastseg.aam.spreading import SUREST, Click, spread
 from fastseg.core.errors import InputError
 from fastseg.core.fit import Fit, Points
-from fastseg.core.logistic import logistic
 from fastseg.core.progress import Stopwatch
-from fastseg.core.volume import Box, Volume
+from fastseg.core.volume import Box, Grid, Volume
 from fastseg.geometry.pieces import label_pieces
-from fastseg.geometry.resampling import sample
 
 BOUNDARY, INSIDE, OUTSIDE = KINDS = "boundary", "inside", "outside"
 NEAR_VOXELS = 0.51  # a boundary point is met by a face of the mask that lies within this, along each axis
 REFIT_DEPTH = 0.15  # in radii of the structure: a point that is nearer to the boundary says little of the shape
-OVERSHOOT = 1.7  # a point inside or outside moves the shape by this many times its distance from the boundary
+OVERSHOOT = 0.7  # in click depths: how far a shape is moved past a point inside or outside
+LEAST_PULL = 0.3
 LOST = 2.0  # in radii: a point that is farther from a structure's mask moves its whole shape there
 
 
@@ -171,6 +171,13 @@ def _is_lost(click: Click) -> bool:
     return click.adds and click.depth > LOST * click.radius
 
 
+def _pull(local: LocalModel, fit: LocalFit, grid: Grid, click: Click) -> float:
+    """How far to move a shape, in click depths: until the point is well on its side, which it may be already."""
+    inside = local.warp_to(local.distance, fit.nodes, grid.crop(box_round(grid, click.seed, 0)), -np.inf).item()
+    lacking = (-inside if click.adds else inside) / click.depth
+    return float(np.clip(lacking + (0 if click.on_boundary else OVERSHOOT), LEAST_PULL, 1 + OVERSHOOT))
+
+
 def _refit(
     draft: Draft, image: Volume, trace: Trace, marks: Sequence[Mark]
 ) -> tuple[Location, dict[int, tuple[Box, np.ndarray]]]:
@@ -185,7 +192,7 @@ def _refit(
         if all(_is_lost(click) for click in own):
             fits[k] = centred(local, fits[k], grid.to_patient(voxels).mean(axis=0))
         else:
-            moves = -steps @ grid.affine[:3, :3].T * [[1 if click.on_boundary else OVERSHOOT] for click in own]
+            moves = -steps @ grid.affine[:3, :3].T * [[_pull(local, fits[k], grid, click)] for click in own]
             fits[k] = bent(local, fits[k], grid.to_patient(voxels + steps), moves)
         moved.append(k)
     location = trace.location._replace(fits=fits)

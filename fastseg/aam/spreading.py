@@ -76,6 +76,8 @@ WEIGHTS = Cues(
     grey_at_click=0.15,
 )
 CAUTION = 0.9  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
+PESSIMISM = 2.2  # were all the log odds too high by this much,
+RISKED_DICE = 0.003  # a point would still cost no more than this
 
 
 class Patch(NamedTuple):
@@ -178,9 +180,17 @@ def cues_of(
     )
 
 
+def _least_odds(odds: np.ndarray, size: float) -> float:
+    """The log odds that a voxel needs in order to change: more, if the change would put a structure of `size` at risk."""
+    likely = -np.sort(-odds[odds > CAUTION])
+    too_many = np.cumsum(np.tanh((likely - PESSIMISM) / 2)) < -2 * RISKED_DICE * size
+    return float(likely[too_many][0]) if too_many.any() else CAUTION
+
+
 def spread(draft: Draft, image: Volume, click: Click, refit: tuple[Box, np.ndarray] | None) -> tuple[Box, np.ndarray]:
     """A score for each voxel of a box round a click: positive where the voxel should change sides with it."""
     patch = _patch_round(image.grid, click)
     joined, cues = cues_of(draft, image, click, patch, refit)
-    scores = sum(weight * cue for weight, cue in zip(WEIGHTS, cues, strict=True)) - CAUTION
-    return patch.box, patch.filled(np.where(joined, scores, -0.5))
+    odds = np.where(joined, sum(weight * cue for weight, cue in zip(WEIGHTS, cues, strict=True)), -np.inf)
+    size = float(draft.probabilities[click.structure][1].sum() / patch.strides.prod())
+    return patch.box, patch.filled(np.where(joined, odds - _least_odds(odds, size), -0.5))
