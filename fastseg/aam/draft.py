@@ -112,7 +112,7 @@ class Draft:
         rivals = {rival: over(box, self.probabilities[rival]) for rival in self.rivals(k, box)}
         rest = np.maximum(1 - own, sum(rivals.values())) + UNEXPLAINED
         for rival, odds in rivals.items():
-            after = np.minimum(odds, left) if inside else np.maximum(odds, odds / rest)
+            after = np.minimum(odds, left * UNEXPLAINED) if inside else np.maximum(odds, odds / rest)
             if (turned & (np.abs(after - odds) > UNEXPLAINED)).any():
                 self.write(rival, box, np.where(turned, after, odds))
         self.write(k, box, np.where(turned, np.maximum(own, 1 - left) if inside else np.minimum(own, left), own))

@@ -14,6 +14,7 @@ from fastseg.geometry.routes import cheapest_routes
 PATCH_VOXELS = 24_000  # about the most that are judged; a larger patch is thinned
 SUREST = 8.0
 GREY_BINS = 12
+DEEPEST_VOXELS, SHALLOWEST_RADII = 20, 0.03  # the range of click depths that the weights were fitted on
 PLAIN_COST = 0.3  # of a millimetre at the click's own grey level; one contrast away from it costs 1 more
 
 Cue = np.ndarray | float
@@ -41,42 +42,44 @@ class Cues(NamedTuple):
     """What is known of each voxel near a click. Logits and odds are for the side that the click asks for."""
 
     always: Cue
-    adds: Cue
     on_boundary: Cue
-    route: Cue  # the log length of the way from the click, in click depths; unlike grey levels lengthen it
-    away: Cue  # from the click, in radii of the structure
+    size: Cue  # the log of the click's depth, in radii of the structure
+    voxels: Cue  # and in voxels
+    away: Cue  # the log distance from the click, in click depths
+    route: Cue  # the same along the best way there, which unlike grey levels lengthen
+    route_by_voxels: Cue
     deeper: Cue  # the log of the distance from the present boundary over the click's, where positive
     shallower: Cue  # and where negative
+    shallower_by_voxels: Cue
     belief: Cue  # the present logit
+    surer: Cue  # how far that lies below the click's
     refit: Cue  # what moving the shape has added to it
     grey: Cue  # the log odds of the grey level, from the two sides' histograms near the click
-    grey_at_click: Cue
-    slices: Cue = 0
-    same: Cue = 0
-    size: Cue = 0
-    vox: Cue = 0
-    near: Cue = 0
-    cbelief: Cue = 0
-    rpos: Cue = 0
-    crefit: Cue = 0
+    slices: Cue  # how many thick slices lie between
+    same_slice: Cue  # on the click's thick slice: the log of its depth within the slice, in click depths
 
 
-# A logistic regression on simulated clicks in abdominal MR, both clean and spoilt.
+# A logistic regression on simulated clicks in abdominal MR (clean and spoilt), mouse brain MR and head phantoms.
 WEIGHTS = Cues(
-    always=2.8,
-    adds=0.5,
-    on_boundary=-1.0,
-    route=-0.9,
-    away=-1.3,
-    deeper=-2.0,
-    shallower=1.25,
-    belief=0.39,
-    refit=0.27,
-    grey=0.45,
-    grey_at_click=0.15,
+    always=0.37,
+    on_boundary=-0.34,
+    size=-1.00,
+    voxels=0.74,
+    away=-0.85,
+    route=-0.37,
+    route_by_voxels=-0.76,
+    deeper=-1.89,
+    shallower=2.22,
+    shallower_by_voxels=-0.60,
+    belief=0.27,
+    surer=-0.41,
+    refit=0.25,
+    grey=0.25,
+    slices=0.52,
+    same_slice=0.84,
 )
-CAUTION = 0.9  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
-PESSIMISM = 2.2  # were all the log odds too high by this much,
+CAUTION = 0.6  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
+PESSIMISM = 1.8  # were all the log odds too high by this much,
 RISKED_DICE = 0.003  # a point would still cost no more than this
 
 
@@ -152,36 +155,34 @@ def cues_of(
     def belief(part: tuple[Box, np.ndarray]) -> np.ndarray:
         return np.clip(as_logits(patch.thinned(over(patch.box, part))) * (1 if click.adds else -1), -SUREST, SUREST)
 
-    now = np.minimum(belief(draft.probabilities[k]), 0)
+    now, length = np.minimum(belief(draft.probabilities[k]), 0), np.log1p(np.nan_to_num(route, posinf=0) / depth)
+    voxels, shallower = min(np.log(depth / unit), np.log(DEEPEST_VOXELS)), np.maximum(-deeper, 0)
     axis = int(image.spacing.argmax())
-    thick = 1 - unit / image.spacing[axis]
+    thickness = 1 - unit / image.spacing[axis]
     slices = np.abs(np.indices(mask.shape, sparse=True)[axis] - at[axis]) * patch.strides[axis]
-    in_slice = min(away[right & (slices == 0)].min(initial=np.inf), max(click.radius, depth))
+    in_slice = min(away[right & (slices == 0)].min(initial=np.inf), click.radius)
     return np.isfinite(route), Cues(
         always=1.0,
-        adds=click.adds,
         on_boundary=click.on_boundary,
-        route=np.log1p(np.nan_to_num(route, posinf=0) / depth),
-        away=away / click.radius,
+        size=np.log(max(depth / click.radius, SHALLOWEST_RADII)),
+        voxels=voxels,
+        away=np.log1p(away / depth),
+        route=length,
+        route_by_voxels=length * voxels,
         deeper=np.maximum(deeper, 0),
-        shallower=np.maximum(-deeper, 0),
+        shallower=shallower,
+        shallower_by_voxels=shallower * voxels,
         belief=now,
+        surer=np.maximum(now[at] - now, 0),
         refit=0.0 if refit is None else belief(refit) - now,
         grey=grey,
-        grey_at_click=grey[at],
-        slices=thick * np.minimum(slices, 2),
-        same=(slices == 0) * thick * np.log(max(in_slice, depth) / depth),
-        size=np.log(depth / click.radius),
-        vox=np.log(depth / unit),
-        near=np.log1p(away / depth),
-        cbelief=now[at],
-        rpos=0.0 if refit is None else belief(refit) > 0,
-        crefit=0.0 if refit is None else belief(refit)[at] > 0,
+        slices=thickness * np.minimum(slices, 2),
+        same_slice=thickness * (slices == 0) * np.log(max(in_slice / depth, 1)),
     )
 
 
 def _least_odds(odds: np.ndarray, size: float) -> float:
-    """The log odds that a voxel needs in order to change: more, if the change would put a structure of `size` at risk."""
+    """The log odds that a voxel needs in order to change: more if that puts a structure of `size` voxels at risk."""
     likely = -np.sort(-odds[odds > CAUTION])
     too_many = np.cumsum(np.tanh((likely - PESSIMISM) / 2)) < -2 * RISKED_DICE * size
     return float(likely[too_many][0]) if too_many.any() else CAUTION

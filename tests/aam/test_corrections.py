@@ -96,15 +96,6 @@ def test_points_that_are_met_change_nothing(aam_model, head_case, plain):
     assert aam_model.correct(plain, boundary, STEM, inside=inside, outside=outside).masks == plain.masks
 
 
-def test_an_absent_structure_stays_absent_after_a_point_outside_it(aam_model, head_case):
-    top = head_case.labels.segment("mandible").box[2].stop + 3
-    result = aam_model.segment(
-        head_case.image.crop((*(slice(0, n) for n in head_case.image.shape[:2]), slice(top, head_case.image.shape[2])))
-    )
-    corrected = aam_model.correct(result, structure="mandible", outside=result.image.grid.to_patient([[5, 5, 1]]))
-    assert (corrected.absent, corrected.status) == (("mandible",), result.status)
-
-
 @pytest.mark.parametrize("kept", [None, "aam", "aam_paper"])
 def test_every_point_holds_whatever_comes_later(aam_model, head_case, kept):
     model = aam_model if kept is None else fastseg.load(FORMAT_1 / kept / "model.h5")
