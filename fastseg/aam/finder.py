@@ -22,7 +22,7 @@ from fastseg.network.unet import Network
 
 @dataclass(frozen=True, eq=False)
 class Finder:
-    """Its defaults were chosen on cardiac MR."""
+    """Its defaults were set by judgement, and tried on cardiac MR."""
 
     slots: np.ndarray  # the output of each structure
     inputs: Inputs

@@ -85,7 +85,8 @@ def conclude(model: AamModel, image: Volume, trace: Trace, watch: Stopwatch) -> 
     for k, (local, segment) in enumerate(zip(model.locator.locals, segments, strict=True)):
         measures, in_scan = evidence[k]
         sliver = segment.voxels * grid.voxel_ml < model.sliver * local.volume_ml
-        if not len(trace.points[k].every) and (in_scan == 0 or (in_scan < model.absent_share and sliver)):
+        claimed = len(trace.points[k].every) > len(trace.points[k].outside)
+        if not claimed and (in_scan == 0 or (in_scan < model.absent_share and sliver)):
             absent.append(segment.name)
             probabilities[k], segments[k] = NOWHERE, Segment.from_mask(segment.structure, NOWHERE[1])
             continue

@@ -17,7 +17,7 @@ from fastseg.core.threads import parallel_map
 
 NARROWEST_BAND = 4.2  # voxels; chosen on head CT and hippocampus MR
 MOST_SLOTS = 11  # with one channel's inputs, they fill one block of the network's input
-VOXELS_A_THICKNESS = 4.0  # chosen on abdominal MR
+VOXELS_A_THICKNESS = 4.0  # set by judgement, and tried on abdominal MR
 THIN_ALLOWANCE = 4  # thin structures may take this many times the setting `network_voxels`
 WORST_COARSENING = 1.5  # that sharing a network may cost a structure
 SPARSEST = 4.0  # a shared box may be this many times the members' own boxes together

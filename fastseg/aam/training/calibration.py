@@ -25,7 +25,7 @@ from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Volume
 from fastseg.geometry.resampling import sample_grid
 
-# These were chosen on splits of the training cases of head CT, and of hippocampus, cardiac and abdominal MR.
+# These began from values for head CT and hippocampus MR, and were tried on cardiac, abdominal and mouse brain MR.
 VOTES = np.array([0.0, 0.5, 1.0, 2.0])
 USUAL_VOTE, VOTE_PULL = 0.5, 0.004  # the pull is in Dice for one case, and fades with more
 HELD_OUT_SHARE = 0.15
@@ -49,6 +49,7 @@ PRIOR_PULL = 0.1  # against the errors of one fit in a hundred
 TOTAL_MISS = 0.1  # Dice
 NEVER_CHECKED = 0.78  # no higher score wants a look, nor one that is close to a structure's usual score:
 LEAST_DROP, DOUBTFUL_ERROR = 0.08, 1.5  # it must be lower by this, and its error, 1 - Dice, this many times the usual
+DROP_BY_COUNT = 0.035  # among many structures some score low by chance; chosen on mouse brain MR
 
 
 def held_out_cases(subjects: Sequence[Subject]) -> set[int]:
@@ -143,7 +144,8 @@ def learn_quality(
     *slopes, shift = calibrate(rows[:, :-1] - usual[which, :-1], rows[:, -1], prior, pull, offsets[which]).weights
     calibrations = tuple(Calibration(np.append(slopes, at)) for at in offsets + shift - usual[:, :-1] @ slopes)
     scores = np.array([one.expected_dice(row[:-1]) for one, row in zip(calibrations, usual, strict=True)])
-    limits = np.minimum(np.minimum(scores - LEAST_DROP, 1 - DOUBTFUL_ERROR * (1 - scores)), NEVER_CHECKED)
+    drop = LEAST_DROP + DROP_BY_COUNT * max(np.log(len(scores) / 3), 0)
+    limits = np.minimum(np.minimum(scores - drop, 1 - DOUBTFUL_ERROR * (1 - scores)), NEVER_CHECKED)
     model = QualityModel(calibrations, np.maximum(limits, scores / 2), data.usually_cut, 0.0, 0.0, data.hounsfield)
     return with_correlations(model, correlations)
 

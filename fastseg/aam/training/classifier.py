@@ -15,7 +15,7 @@ from fastseg.aam.network_inputs import GREY_INPUTS, PLACE_INPUTS, Inputs
 from fastseg.aam.scan import working_scans
 from fastseg.aam.settings import Settings
 from fastseg.aam.training.bands import Misfits
-from fastseg.aam.training.patches import Patches, Source, as_bytes, patch_shape, source_of
+from fastseg.aam.training.patches import Patches, PatchSource, as_bytes, patch_shape, source_of
 from fastseg.aam.training.training_set import Subject, TrainingSet
 from fastseg.core.errors import InputError
 from fastseg.core.progress import tracked_map
@@ -24,7 +24,7 @@ from fastseg.network.losses import Example, overlap_loss
 from fastseg.network.training import BATCH, Trainer
 from fastseg.network.unet import Layer, Network
 
-# These were chosen on splits of the training cases of head CT, and of hippocampus, cardiac and abdominal MR.
+# These began from values for head CT and hippocampus MR, and were tried on cardiac, abdominal and mouse brain MR.
 WIDTHS = (16, 32, 64)
 THICK_WIDTHS = (16, 32, 48, 64)  # one more level, since the first pools only within the slices
 WINDOW_VOXELS = 4.0
@@ -59,11 +59,11 @@ def untrained_classifier(band: Band, data: TrainingSet, misfits: Misfits, seed: 
 
 def _sources(
     classifiers: Sequence[Classifier], locator: Locator, pair: tuple[Subject, Location]
-) -> list[Source | None]:
+) -> list[PatchSource | None]:
     subject, location = pair
     scans = working_scans(subject.original().channels, locator.normalisations)
 
-    def source(band: Band, inputs: Inputs) -> Source | None:
+    def source(band: Band, inputs: Inputs) -> PatchSource | None:
         labels = [points for k in band.members if (points := subject.points[k]) is not None]
         view = band.view(scans, locator.locals, location, TRAINING_MARGIN if band.is_free else 1.0, labels)
         if view is None or not labels:
@@ -77,7 +77,7 @@ def _sources(
 
 def gather_sources(
     classifiers: Sequence[Classifier], locator: Locator, pairs: Sequence[tuple[Subject, Location]], seed: int
-) -> list[list[Source]]:
+) -> list[list[PatchSource]]:
     """For each classifier. If not all subjects fit in memory, a random choice does, with mirror images last."""
     read = partial(_sources, classifiers, locator)
     originals = max(subject.case for subject, _ in pairs) + 1
@@ -97,7 +97,7 @@ class ClassifierTraining:
     def __init__(
         self,
         classifier: Classifier,
-        sources: list[Source],
+        sources: list[PatchSource],
         data: TrainingSet,
         settings: Settings,
         share: float,

@@ -17,7 +17,7 @@ from fastseg.core.threads import parallel_map
 from fastseg.network.losses import overlap_loss
 from fastseg.network.training import train_network
 
-# These were chosen on splits of the training cases of cardiac MR.
+# These were set by judgement, and tried on cardiac MR.
 LOST_DICE = 0.5  # a fit is lost if its Dice is under this share of a good fit's
 LOST_SHARE = 0.05  # of the cases; a single lost case is more likely a bad label
 WIDTHS = (16, 32, 32)

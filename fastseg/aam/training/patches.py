@@ -21,7 +21,7 @@ from fastseg.network.feature_maps import round_up
 from fastseg.network.losses import Example
 
 BYTE = 255
-# These were chosen on splits of the training cases of head CT, and of hippocampus, cardiac and abdominal MR.
+# These began from values for head CT and hippocampus MR, and were tried on cardiac, abdominal and mouse brain MR.
 TURNED_SHARE = 0.7  # the other examples keep the scan's own voxels, as a new scan will
 TURN_DEGREES = (8.0, 15.0)  # in a short training, and in a full one
 MISFIT_SHARES = (0.2, 0.7)  # in usual surroundings, and in unusual ones, which are what misleads a fit
@@ -33,7 +33,7 @@ ANYWHERE_SHARE = 0.25  # the other patches are centred in a structure
 SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
 
 
-class Source(NamedTuple):
+class PatchSource(NamedTuple):
     """One subject, on a network's voxels, from which patches are drawn."""
 
     case: int
@@ -64,7 +64,7 @@ def _add_shares(mask: Volume, grid: Grid, total: np.ndarray) -> None:
 
 def source_of(
     subject: Subject, members: Sequence[int], slots: np.ndarray, values: list[np.ndarray], grid: Grid
-) -> Source:
+) -> PatchSource:
     targets, labelled = np.zeros((slots.max() + 1, *grid.shape), np.float32), np.ones(slots.max() + 1, bool)
     for member, slot in zip(members, slots, strict=True):
         if (mask := subject.masks[member]) is None:
@@ -78,16 +78,20 @@ def source_of(
     inside = [np.argwhere(target > 0.25) for target in targets]
     centres = [voxels[:: len(voxels) // 500 + 1].copy() for voxels in inside if len(voxels)]
     values = [np.ascontiguousarray(one) for one in values]
-    return Source(subject.case, grid.spacing, values, as_bytes(np.minimum(targets, 1)), labelled, known, centres)
+    return PatchSource(subject.case, grid.spacing, values, as_bytes(np.minimum(targets, 1)), labelled, known, centres)
 
 
-def patch_shape(sources: Sequence[Source], side: int) -> tuple[int, ...]:
+def patch_shape(sources: Sequence[PatchSource], side: int) -> tuple[int, ...]:
     """About `side` cubed voxels, about as deep in millimetres as wide, and no larger than a typical source."""
     spacing = np.median([source.spacing for source in sources], axis=0)
     typical = np.median([source.values[0].shape for source in sources], axis=0).astype(int).tolist()
     across = side * float(np.cbrt(spacing[2] / spacing[:2].mean()))
     width, height = (min(round_up(int(across), 16 if across > 24 else 4), round_up(size, 4)) for size in typical[:2])
     return width, height, min(-(-(side**3) // (width * height)), typical[2])
+
+
+def _sharpened(shares: np.ndarray) -> np.ndarray:
+    return np.clip(SHARPNESS * shares - (SHARPNESS - 1) / 2, 0, 1)
 
 
 def _layers_at(layers: np.ndarray, points: np.ndarray, top: float) -> np.ndarray:
@@ -99,7 +103,7 @@ def _layers_at(layers: np.ndarray, points: np.ndarray, top: float) -> np.ndarray
 class Patches:
     """Draws examples. `hardness`, from 0 to 1, is low for a short training, which has no steps for rare troubles."""
 
-    sources: Sequence[Source]
+    sources: Sequence[PatchSource]
     shape: tuple[int, ...]
     inputs: Inputs
     normalisations: Sequence[Normalisation]
@@ -114,7 +118,7 @@ class Patches:
         moved = points
         if thick and rng.random() < SHIFTED_SHARE:
             moved = points + (rng.normal(0, 1.5, (self.shape[2], 3)) * [1, 1, 0]).astype(np.float32)
-        inside = np.clip(SHARPNESS * _layers_at(source.targets, moved, 1) - (SHARPNESS - 1) / 2, 0, 1)
+        inside = self._labels(_layers_at(source.targets, moved, 1))
         greys = [sample(values, moved) for values in source.values]
         seen = ~np.isnan(greys[0])
         greys = [np.where(seen, grey, grey[seen].mean() if seen.any() else 0) for grey in greys]
@@ -133,7 +137,19 @@ class Patches:
         known = seen if source.known is None else sample(source.known, moved, 0)
         return Example(channels, inside, np.multiply(known, source.labelled[:, None, None, None], dtype=np.float32))
 
-    def _lattice(self, source: Source, thick: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def _blurring(self) -> float:
+        """Where only the fits tell structures apart, blurring the scan or the fits costs more than it teaches."""
+        return 1.0 if self.free else self.hardness
+
+    def _labels(self, shares: np.ndarray) -> np.ndarray:
+        inside = _sharpened(shares)
+        if not self.free:  # where three structures meet, sharpening each alone would leave the voxel to the background
+            total = shares.sum(axis=0)
+            inside += shares * (np.maximum(_sharpened(total) - inside.sum(axis=0), 0) / (total + np.float32(1e-6)))
+        return inside
+
+    def _lattice(self, source: PatchSource, thick: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A patch's affine to the source's voxels, and its points there, which may be bent besides."""
         size, shape = np.array(source.values[0].shape), np.array(self.shape)
         anywhere = not source.centres or rng.random() < self.anywhere
@@ -141,7 +157,7 @@ class Patches:
         corner = centre - shape // 2 + rng.integers(-shape // 4, shape // 4 + 1)
         placing = np.eye(4)
         placing[:3, 3] = np.clip(corner, np.minimum(size - shape, 0), np.maximum(size - shape, 0))
-        if rng.random() >= TURNED_SHARE:
+        if rng.random() >= TURNED_SHARE * self._blurring:
             return placing, lattice_points(placing, self.shape).reshape(*self.shape, 3)
         # Thick slices cannot be interpolated, so they are turned, stretched and bent within their plane only.
         free, about = (np.array([1, 1, 0], np.float32), [0, 0, 1.5]) if thick else (np.ones(3, np.float32), 1)
@@ -161,7 +177,7 @@ class Patches:
             return np.zeros((layers.shape[3], *self.shape), np.float32)
         voxels = np.array([1, 1, 0.3 if thick else 1], np.float32)
         if rng.random() >= self.hardness * MISFIT_SHARES[int(unusual)]:
-            return _layers_at(layers, points + rng.normal(0, 0.4, 3).astype(np.float32) * voxels, 2)
+            return _layers_at(layers, points + rng.normal(0, 0.4 * self._blurring, 3).astype(np.float32) * voxels, 2)
         middle = points[tuple(size // 2 for size in self.shape)]
         strain = (rng.normal(0, 0.1, (3, 3)) + rng.normal(0, 0.08) * np.eye(3)) * voxels / voxels[:, None]
         slip = rng.normal(0, 3.5 if thick else 2, 3) * voxels

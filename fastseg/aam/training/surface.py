@@ -18,7 +18,7 @@ from fastseg.network.design import Design
 from fastseg.network.losses import Example, cross_entropy
 from fastseg.network.training import train_network
 
-# These were chosen on abdominal MR and on synthetic large organs.
+# These were set by judgement, and tried on abdominal MR and on synthetic large organs.
 DESIGN = Design((32,), (1, 1, 1, 1), ())
 STEPS = 1200
 CASES = 16

@@ -18,7 +18,7 @@ from fastseg.geometry.pca import pca
 from fastseg.geometry.procrustes import fit_similarity
 from fastseg.geometry.resampling import blurred
 
-# These were chosen on mouse brain MR.
+# The looseness, frames and cells were chosen on mouse brain MR.
 STAGES = (Stage(2, 1.0, 2, 8), Stage(1, 0.5, 1, 5))
 MARGIN_VOXELS = 6  # round each structure, in its mesh
 FRAMES = 3.0  # the template's voxels, as a multiple of the setting `frame_voxels`
