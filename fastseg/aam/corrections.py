@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastseg.aam.draft import Draft, as_logits, box_round, first_of, over
-from fastseg.aam.fitting import Trace, conclude, scans_of
-from fastseg.aam.labelling import probability_on
-from fastseg.aam.local_model import LocalFit, LocalModel
-from fastseg.aam.locating import Location
-from fastseg.aam.refitting import bent, centred, redrawn
+from fastseg.aam.fitting import Trace, conclude
+from fastseg.aam.refitting import is_lost, refit_to
 from fastseg.aam.schema import AamModel
 from fastseg.aam.spreading import SUREST, Click, spread
 from fastseg.core.errors import InputError
 from fastseg.core.fit import Fit, Points
 from fastseg.core.progress import Stopwatch
-from fastseg.core.volume import Box, Grid, Volume
+from fastseg.core.volume import Box, Volume
 from fastseg.geometry.pieces import label_pieces
 
 BOUNDARY, INSIDE, OUTSIDE = KINDS = "boundary", "inside", "outside"
 NEAR_VOXELS = 0.51  # a boundary point is met by a face of the mask that lies within this, along each axis
-REFIT_DEPTH = 0.15  # in radii of the structure: a point that is nearer to the boundary says little of the shape
-OVERSHOOT = 0.7  # in click depths: how far a shape is moved past a point inside or outside
-LEAST_PULL = 0.3
-LOST = 2.0  # in radii: a point that is farther from a structure's mask moves its whole shape there
 
 
 class Mark(NamedTuple):
@@ -75,19 +69,22 @@ def correct(model: AamModel, image: Volume, previous: Fit, points: Points, struc
     given = list(_marks(image, points, -1 if structure is None else names.index(structure)))
     if structure is None:
         given = [mark._replace(structure=_owner(previous, draft, mark)) for mark in given]
-    if any(_contradicted(model, mark, given) for mark in given):
+    if len(_standing(model, given, given)) < len(given):
         raise InputError("two correction points lie on one voxel and contradict each other")
     earlier = [mark for k, own in enumerate(trace.points) for mark in _marks(image, own, k)]
-    marks = [mark for mark in earlier if not _contradicted(model, mark, given)] + given
+    marks = _standing(model, earlier, given) + given
 
-    location, refits = _refit(draft, image, trace, given)
+    unmet = [(mark, click) for mark in given if (click := _click(draft, mark))]
+    location, refits = refit_to(model, image, trace, [click for _, click in unmet])
     watch.lap("refit")
-    for mark in given:
-        if click := _click(draft, mark):
+    for mark, first in unmet:
+        if click := _click(draft, mark) if draft.changed else first:
             _follow(draft, image, click, marks, refits.get(mark.structure))
-    if draft.changed:
-        for mark in sorted(marks, key=lambda mark: KINDS.index(mark.kind)):
-            _pin(draft, mark)
+    for mark in sorted(marks, key=lambda mark: KINDS.index(mark.kind)) if unmet else ():
+        _pin(draft, mark)
+    for mark, click in unmet:
+        if click.on_boundary:
+            draft.level(mark.structure, mark.voxel)
     # An absent structure may have left a sliver, which must not take a voxel that has just changed hands.
     logits = [
         None if draft.changed and name in previous.absent else own
@@ -142,13 +139,18 @@ def _opposed(model: AamModel, k: int, adds: bool, other: Mark) -> bool:
     return adds and other.kind != OUTSIDE and not model.overlapping[k, other.structure]
 
 
-def _contradicted(model: AamModel, mark: Mark, others: Sequence[Mark]) -> bool:
-    return mark.kind != BOUNDARY and any(
-        other.kind != BOUNDARY
-        and _opposed(model, mark.structure, mark.kind == INSIDE, other)
-        and other.voxel.tolist() == mark.voxel.tolist()
-        for other in others
-    )
+def _standing(model: AamModel, marks: Sequence[Mark], others: Sequence[Mark]) -> list[Mark]:
+    """The marks that none of the others contradicts on the same voxel."""
+    at = defaultdict(list)
+    for other in others:
+        if other.kind != BOUNDARY:
+            at[tuple(other.voxel)].append(other)
+    return [
+        mark
+        for mark in marks
+        if mark.kind == BOUNDARY
+        or not any(_opposed(model, mark.structure, mark.kind == INSIDE, other) for other in at[tuple(mark.voxel)])
+    ]
 
 
 def _is_met(draft: Draft, mark: Mark) -> bool:
@@ -167,49 +169,17 @@ def _click(draft: Draft, mark: Mark) -> Click | None:
     return Click(k, voxel, not draft.has(k, voxel), mark.kind == BOUNDARY, *draft.gap(k, voxel), radius)
 
 
-def _is_lost(click: Click) -> bool:
-    return click.adds and click.depth > LOST * click.radius
-
-
-def _pull(local: LocalModel, fit: LocalFit, grid: Grid, click: Click) -> float:
-    """How far to move a shape, in click depths: until the point is well on its side, which it may be already."""
-    inside = local.warp_to(local.distance, fit.nodes, grid.crop(box_round(grid, click.seed, 0)), -np.inf).item()
-    lacking = (-inside if click.adds else inside) / click.depth
-    return float(np.clip(lacking + (0 if click.on_boundary else OVERSHOOT), LEAST_PULL, 1 + OVERSHOOT))
-
-
-def _refit(
-    draft: Draft, image: Volume, trace: Trace, marks: Sequence[Mark]
-) -> tuple[Location, dict[int, tuple[Box, np.ndarray]]]:
-    """The shapes, moved towards the points that lie far from a boundary; and the probabilities that follow."""
-    model, grid, fits, moved = draft.model, draft.grid, list(trace.location.fits), []
-    clicks = [click for mark in marks if (click := _click(draft, mark))]
-    for k, local in enumerate(model.locator.locals):
-        own = [click for click in clicks if click.structure == k and click.depth > REFIT_DEPTH * click.radius]
-        if not own:
-            continue
-        voxels, steps = np.array([click.voxel for click in own]), np.array([click.step for click in own])
-        if all(_is_lost(click) for click in own):
-            fits[k] = centred(local, fits[k], grid.to_patient(voxels).mean(axis=0))
-        else:
-            moves = -steps @ grid.affine[:3, :3].T * [[_pull(local, fits[k], grid, click)] for click in own]
-            fits[k] = bent(local, fits[k], grid.to_patient(voxels + steps), moves)
-        moved.append(k)
-    location = trace.location._replace(fits=fits)
-    logits = redrawn(model, scans_of(model, image, trace.scanned), location, moved) if moved else {}
-    return location, {k: probability_on(grid, field, -SUREST + 1) for k, field in logits.items()}
-
-
 def _follow(
     draft: Draft, image: Volume, click: Click, marks: Sequence[Mark], refit: tuple[Box, np.ndarray] | None
 ) -> None:
     """Change the voxels that are likely to be wrong together with a click's, up to halfway to any opposing point."""
     model, k, spacing = draft.model, click.structure, draft.grid.spacing
     here = box_round(draft.grid, click.seed, 0)
-    if _is_lost(click) and refit is not None and over(here, refit).item() > 0.5:
+    lost = is_lost(model.locator.locals[k], click)
+    if lost and refit is not None and over(here, refit).item() > 0.5:
         box, scores = refit[0], as_logits(refit[1])
     else:
-        depth = click.radius / 2 if _is_lost(click) or np.isinf(click.depth) else click.depth
+        depth = click.radius / 2 if lost or np.isinf(click.depth) else click.depth
         box, scores = spread(draft, image, click._replace(depth=depth), refit)
     first = first_of(box)
     at = tuple(click.seed - first)

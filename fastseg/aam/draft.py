@@ -10,6 +10,7 @@ from fastseg.aam.labelling import settle
 from fastseg.aam.schema import AamModel
 from fastseg.core.logistic import logistic
 from fastseg.core.volume import Box, Grid, Volume, bounding_box, shared_box
+from fastseg.geometry.resampling import sample
 
 LEAST = 1e-6  # probabilities are kept this far from 0 and 1, so that their logits are finite
 MARGIN = 2.0  # the least logit of a changed voxel: enough to settle it, whatever odds its rivals pool
@@ -116,6 +117,17 @@ class Draft:
             if (turned & (np.abs(after - odds) > UNEXPLAINED)).any():
                 self.write(rival, box, np.where(turned, after, odds))
         self.write(k, box, np.where(turned, np.maximum(own, 1 - left) if inside else np.minimum(own, left), own))
+
+    def level(self, k: int, voxel: np.ndarray) -> None:
+        """Bring the probability at a position on the boundary as near to one half as leaves the masks as they are."""
+        box = box_round(self.grid, voxel, 0)
+        own, at = over(box, self.probabilities[k]), voxel - first_of(box)
+        excess = float(sample(own, at)) - 0.5
+        even = 0.5 + np.sign(excess) * 2 * UNEXPLAINED
+        contested = sum(over(box, self.probabilities[rival]) for rival in self.rivals(k, box)) > UNEXPLAINED
+        slack = np.where(((own - even) * excess > 0) & np.logical_not(contested), own - even, 0)
+        if most := float(sample(slack, at)):
+            self.write(k, box, own - slack * min(excess / most, 1))
 
     def write(self, k: int, box: Box, values: np.ndarray) -> None:
         own, old = self.probabilities[k]

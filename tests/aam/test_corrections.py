@@ -12,6 +12,7 @@ from fastseg.aam.fitting import conclude
 from fastseg.core.fit import Points
 from fastseg.core.progress import Stopwatch
 from fastseg.core.volume import Volume
+from fastseg.geometry.resampling import sample
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format1"
 STEM = "brainstem"
@@ -44,10 +45,11 @@ def passes_through(mask, voxel):
 
 def test_the_boundary_passes_through_its_points_and_the_change_stays_local(aam_model, head_case, plain):
     grid, inside = head_case.image.grid, np.argwhere(plain.masks[STEM].array)
-    voxels = [inside[inside[:, 0].argmax()] + [2.5, 0, 0], inside[inside[:, 1].argmin()] + [0, 1.5, 0]]
+    voxels = [inside[inside[:, 0].argmax()] + [2.5, 0, 0], inside[inside[:, 1].argmin()] + [0, 1, 0]]
     points = grid.to_patient(voxels)
     corrected = aam_model.correct(aam_model.correct(plain, points[:1]), points[1:], STEM)
     assert all(passes_through(corrected.masks[STEM].array, voxel) for voxel in voxels)
+    assert sample(corrected.probability(STEM).array, voxels) == pytest.approx(0.5, abs=0.15)
     assert 0.8 < corrected.masks.segment(STEM).dice(plain.masks.segment(STEM)) < 1
     assert corrected.masks.segment("mandible").same_voxels(plain.masks.segment("mandible"))
 
@@ -94,6 +96,15 @@ def test_points_that_are_met_change_nothing(aam_model, head_case, plain):
     inside, outside = np.argwhere(mask)[::97], np.argwhere(ndimage.binary_dilation(mask) & ~mask)[::97]
     boundary, inside, outside = map(grid.to_patient, (faces(mask)[::97], inside, outside))
     assert aam_model.correct(plain, boundary, STEM, inside=inside, outside=outside).masks == plain.masks
+
+
+def test_an_absent_structure_stays_absent_after_a_point_outside_it(aam_model, head_case):
+    top = head_case.labels.segment("mandible").box[2].stop + 3
+    result = aam_model.segment(
+        head_case.image.crop((*(slice(0, n) for n in head_case.image.shape[:2]), slice(top, head_case.image.shape[2])))
+    )
+    corrected = aam_model.correct(result, structure="mandible", outside=result.image.grid.to_patient([[5, 5, 1]]))
+    assert (corrected.absent, corrected.status) == (("mandible",), result.status)
 
 
 @pytest.mark.parametrize("kept", [None, "aam", "aam_paper"])
