@@ -51,6 +51,7 @@ class Cues(NamedTuple):
     deeper: Cue  # the log of the distance from the present boundary over the click's, where positive
     shallower: Cue  # and where negative
     shallower_by_voxels: Cue
+    other_owner: Cue  # whether the voxel and the click's belong to different rivals, or only one to the background
     belief: Cue  # the present logit
     surer: Cue  # how far that lies below the click's
     refit: Cue  # what moving the shape has added to it
@@ -59,27 +60,29 @@ class Cues(NamedTuple):
     same_slice: Cue  # on the click's thick slice: the log of its depth within the slice, in click depths
 
 
-# A logistic regression on simulated clicks in abdominal MR (clean and spoilt), mouse brain MR and head phantoms.
+# A logistic regression on about 900 simulated clicks, in MR of the abdomen and the heart (both clean and spoilt) and of
+# the mouse brain, and in synthetic heads. The constants below it were chosen on the same clicks.
 WEIGHTS = Cues(
-    always=0.37,
-    on_boundary=-0.34,
-    size=-1.00,
-    voxels=0.74,
-    away=-0.85,
-    route=-0.37,
-    route_by_voxels=-0.76,
-    deeper=-1.89,
-    shallower=2.22,
-    shallower_by_voxels=-0.60,
-    belief=0.27,
-    surer=-0.41,
-    refit=0.25,
-    grey=0.25,
-    slices=0.52,
-    same_slice=0.84,
+    always=0.22,
+    on_boundary=-0.16,
+    size=-0.90,
+    voxels=0.85,
+    away=-0.76,
+    route=-0.30,
+    route_by_voxels=-0.62,
+    deeper=-1.95,
+    shallower=1.61,
+    shallower_by_voxels=-0.50,
+    other_owner=-0.38,
+    belief=0.26,
+    surer=-0.35,
+    refit=0.22,
+    grey=0.19,
+    slices=0.26,
+    same_slice=0.74,
 )
-CAUTION = 0.6  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
-PESSIMISM = 1.8  # were all the log odds too high by this much,
+CAUTION = 0.8  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
+PESSIMISM = 1.5  # were all the log odds too high by this much,
 RISKED_DICE = 0.003  # a point would still cost no more than this
 
 
@@ -147,6 +150,10 @@ def cues_of(
     right[at] = False
     depth, away = click.depth + unit / 2, _distances(mask.shape, at, patch.spacing)
     depths = distance_transform_edt(~right, patch.spacing) if right.any() else np.full(mask.shape, depth)
+    other_owner = np.zeros(mask.shape, bool)
+    for rival in draft.rivals(k, patch.box):
+        theirs = patch.thinned(over(patch.box, draft.probabilities[rival])) > 0.5
+        other_owner |= theirs != theirs[at]
     deeper = np.log((depths + unit) / (depths[at] + unit))
     unlike, grey = _grey_cues(image, patch, mask, right, np.exp(-away / (3 * depth)))
     barred = right | (click.on_boundary & (deeper > 1e-3))
@@ -172,6 +179,7 @@ def cues_of(
         deeper=np.maximum(deeper, 0),
         shallower=shallower,
         shallower_by_voxels=shallower * voxels,
+        other_owner=other_owner,
         belief=now,
         surer=np.maximum(now[at] - now, 0),
         refit=0.0 if refit is None else belief(refit) - now,
