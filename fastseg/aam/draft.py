@@ -113,6 +113,7 @@ class Draft:
         rivals = {rival: over(box, self.probabilities[rival]) for rival in self.rivals(k, box)}
         rest = np.maximum(1 - own, sum(rivals.values())) + UNEXPLAINED
         for rival, odds in rivals.items():
+            # A beaten rival keeps so little that it does not come back when the voxel is freed again.
             after = np.minimum(odds, left * UNEXPLAINED) if inside else np.maximum(odds, odds / rest)
             if (turned & (np.abs(after - odds) > UNEXPLAINED)).any():
                 self.write(rival, box, np.where(turned, after, odds))

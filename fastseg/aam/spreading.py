@@ -12,7 +12,8 @@ from fastseg.geometry.resampling import resampling_matrix, separable, smooth
 from fastseg.geometry.routes import cheapest_routes
 
 PATCH_VOXELS = 24_000  # about the most that are judged; a larger patch is thinned
-SUREST = 8.0
+PATCH_DEPTHS, PATCH_RADII = 7, 2.5  # how far a patch reaches: in click depths, but at most in radii of the structure
+SUREST = 8.0  # logits are cut to this
 GREY_BINS = 12
 DEEPEST_VOXELS, SHALLOWEST_RADII = 20, 0.03  # the range of click depths that the weights were fitted on
 PLAIN_COST = 0.3  # of a millimetre at the click's own grey level; one contrast away from it costs 1 more
@@ -60,8 +61,8 @@ class Cues(NamedTuple):
     same_slice: Cue  # on the click's thick slice: the log of its depth within the slice, in click depths
 
 
-# A logistic regression on about 900 simulated clicks, in MR of the abdomen and the heart (both clean and spoilt) and of
-# the mouse brain, and in synthetic heads. The constants below it were chosen on the same clicks.
+# A logistic regression on about 1,000 simulated clicks, in MR of the abdomen and the heart (both clean and spoilt) and
+# of the mouse brain, and in synthetic heads. The constants below it were chosen on the same clicks.
 WEIGHTS = Cues(
     always=0.22,
     on_boundary=-0.16,
@@ -112,7 +113,7 @@ def _distances(shape: tuple[int, ...], voxel: tuple[int, ...], spacing: np.ndarr
 
 def _patch_round(grid: Grid, click: Click) -> Patch:
     spacing, voxel = grid.spacing, click.seed
-    reach = min(7 * click.depth + 4 * spacing.min(), click.depth + 2.5 * click.radius)
+    reach = min(PATCH_DEPTHS * click.depth + 4 * spacing.min(), click.depth + PATCH_RADII * click.radius)
     box = box_round(grid, voxel, reach / spacing)
     sizes, strides = np.array([part.stop - part.start for part in box]), np.ones(3, int)
     while (sizes / strides).prod() > PATCH_VOXELS:
