@@ -8,7 +8,7 @@ from fastseg.core.segmentation import Segment
 from fastseg.core.volume import Box, Grid, Volume
 
 SLAB_SAMPLES = 32  # along each side of a slab
-EMPTY = 0.04  # of the scan's range of values
+EMPTY = 0.04  # of the median slab's range of values, which neither metal nor a hot voxel moves
 ABRUPT = 0.3  # of the fullest slab: a body that ends by itself tapers to less than this
 CUT_FACE = 0.1  # of a structure's largest section: a smaller face at the edge is its own tip
 
@@ -21,7 +21,8 @@ def scanned_box(image: Volume) -> Box:
         slabs = slabs[:, :: -(-slabs.shape[1] // SLAB_SAMPLES), :: -(-slabs.shape[2] // SLAB_SAMPLES)]
         values = np.ascontiguousarray(slabs, np.float32).reshape(size, -1)
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        tolerance = EMPTY * (np.fmax.reduce(high) - np.fmin.reduce(low))
+        ranges = np.sort((high - low)[high > low])
+        tolerance = EMPTY * ranges[len(ranges) // 2] if len(ranges) else 0
         used = np.flatnonzero(high - low > tolerance)
         start, stop = 0, size
         if len(used) and used[-1] - used[0] + 1 < size:

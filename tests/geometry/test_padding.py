@@ -25,3 +25,9 @@ def test_the_side_of_a_cut_is_named_in_the_patient(sign, side):
     ball = Segment.from_mask(Structure("ball", 1), (RADII < 8) & (np.arange(30) >= 13))
     assert np.argwhere(cut_sides(ball, np.s_[0:30, 0:30, 13:30], grid)).tolist() == [[2, side]]
     assert not cut_sides(ball, np.s_[0:30, 0:30, 12:30], grid).any()
+
+
+def test_one_hot_voxel_does_not_make_the_other_slabs_look_empty():
+    values = np.random.default_rng(0).random((20, 20, 20))
+    values[8, 9, 10] = 1e4
+    assert scanned_box(Volume(values, np.eye(4))) == (slice(0, 20),) * 3
