@@ -21,6 +21,10 @@ MOMENTUM = 0.9
 SQUARE_MEMORY = 0.99
 WARM_UP_STEPS = 20
 ADAM_RATE_SHARE = 0.15
+# A channel that is never above zero for so many steps starts afresh. A whole layer can die early in training, which
+# would cut off every level below it for good.
+DEAD_STEPS = 15
+REVIVED_BIAS = 0.1
 
 
 def gradients(network: Network, example: Example, loss: Loss = cross_entropy) -> list[Layer]:
@@ -59,6 +63,9 @@ class _Parameter:
         self.momentum = np.zeros_like(self.value)
         self.square = np.zeros_like(self.value)
 
+    def restart(self, outputs: np.ndarray, value: float) -> None:
+        self.value[..., outputs], self.momentum[..., outputs] = value, 0
+
     def update(self, gradient: np.ndarray, rate: float, decay: float, step: int) -> None:
         self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
         if self.value.ndim == 3 and len(self.value) > 1:
@@ -81,6 +88,7 @@ class Trainer:
         self.steps, self.done = steps, 0
         self._seed, self._rate, self._decay, self._loss = seed, rate, decay, loss
         self._parameters = [(_Parameter(layer.weights), _Parameter(layer.bias)) for layer in network.layers]
+        self._idle = [np.zeros(len(layer.bias), int) for layer in network.layers]
         self.network = Network(tuple(Layer(w.value, b.value) for w, b in self._parameters), network.pooling)
 
     def run(self, draw: Callable[[np.random.Generator], Example], until: int) -> Iterator[Network]:
@@ -98,11 +106,23 @@ class Trainer:
     def _learn(self, draw: Callable[[np.random.Generator], Example], item: int) -> list[Layer]:
         return gradients(self.network, draw(np.random.default_rng([self._seed, self.done, item])), self._loss)
 
+    def _nothing_after_is_dead(self, batch: list[list[Layer]], index: int) -> bool:
+        """Whether a channel of this rectified layer that gets no gradient has only itself to blame."""
+        return index + 1 < len(self._parameters) and any(layers[index + 1].bias.any() for layers in batch)
+
     def _update(self, batch: list[list[Layer]], index: int) -> Layer:
         rate = self._rate * min((self.done + 1) / WARM_UP_STEPS, 1 - self.done / self.steps)
         weights, bias = self._parameters[index]
         weights.update(reduce(np.add, [layers[index].weights for layers in batch]), rate, self._decay, self.done)
-        bias.update(reduce(np.add, [layers[index].bias for layers in batch]), rate, self._decay, self.done)
+        bias_gradient = reduce(np.add, [layers[index].bias for layers in batch])
+        bias.update(bias_gradient, rate, self._decay, self.done)
+        if self._nothing_after_is_dead(batch, index):
+            self._idle[index] = (self._idle[index] + 1) * (bias_gradient == 0)
+            dead = self._idle[index] == DEAD_STEPS
+            if dead.any():
+                weights.restart(dead, 0)
+                bias.restart(dead, REVIVED_BIAS)
+                self._idle[index][dead] = 0
         layer = Layer(weights.value, bias.value)
         layer.filters, index and layer.transposed  # noqa: B018 (packed once here, not by each example's thread)
         return layer

@@ -25,6 +25,7 @@ BYTE = 255
 TURNED_SHARE = 0.7  # the other examples keep the scan's own voxels, as a new scan will
 TURN_DEGREES = (8.0, 15.0)  # in a short training, and in a full one
 MISFIT_SHARES = (0.2, 0.7)  # in usual surroundings, and in unusual ones, which are what misleads a fit
+ASTRAY_SHARE = 0.5  # of the worse fits have one structure on a neighbour, as a local search can end
 WITHHELD_SHARE = 0.1  # of the examples show no fit at all
 BLOTTED_SHARE = 0.12
 SHADED_SHARE = 0.08
@@ -183,4 +184,8 @@ class Patches:
         slip = rng.normal(0, 3.5 if thick else 2, 3) * voxels
         matrix = (np.eye(3) + strain).astype(np.float32)
         moved = points.reshape(-1, 3) @ matrix + (middle + slip - middle @ matrix).astype(np.float32)
-        return _layers_at(layers, moved.reshape(points.shape), 2)
+        priors = _layers_at(layers, moved.reshape(points.shape), 2)
+        if self.free and rng.random() < ASTRAY_SHARE:
+            slot, slip = rng.integers(len(priors)), rng.normal(0, 8, 3).astype(np.float32) * voxels
+            priors[slot] = _layers_at(layers, points + slip, 2)[slot]
+        return priors
