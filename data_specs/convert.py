@@ -101,7 +101,7 @@ def convert(name: str, download: Path, out: Path) -> list[str]:
                 problems.append(f"{case}: {error}")
     labels = {label: value for value, label in enumerate(("background", *public.labels))}
     description = {"licence": public.licence, "channel_names": {"0": public.modality}, "labels": labels}
-    with io.atomic.replacing(out / "dataset.json") as temporary:
+    with io.atomic.replacing(out / "dataset.json", "data set description") as temporary:
         temporary.write_text(json.dumps({"name": name, **description, "file_ending": ".nii.gz"}, indent=2))
     return problems
 

@@ -29,7 +29,7 @@ def structures(cases, *names):
 @pytest.mark.parametrize(("preset", "lowest"), [("paper", 0.65), ("default", 0.7)])
 def test_nine_structures_with_pairs_overlaps_and_a_missing_label(cases, preset, lowest):
     first = replace(cases[0], labels=Segmentation(cases[0].labels.grid, cases[0].labels.segments[1:]))
-    model = fastseg.train("aam", [first, *cases[1:]], preset=preset, settings=aam.SMALL)
+    model = fastseg.train("aam", [first, *cases[1:]], preset=preset, settings=aam.SMALL | {"network_steps": 350})
     assert any(note.startswith("not mirrored") for note in model.notes)
     for seed in (100, 101):
         case = head(seed, extras=True)

@@ -77,7 +77,7 @@ def test_misuse_raises_input_errors(aam_model, asm_model, head_case):
         (lambda: fastseg.train("aam", [head_case], seed=-1), "seed"),
         (lambda: fastseg.train("aam", [head_case]), "cases"),
         (lambda: fastseg.train("asm", [head_case] * 5), "--labels"),
-        (lambda: fastseg.segment_batch(aam_model, [image], "unused"), "needs paths"),
+        (lambda: fastseg.segment_batch(aam_model, [image], "unused"), "must be paths"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -15,10 +15,12 @@ from fastseg.aam.network_inputs import GREY_INPUTS, PLACE_INPUTS, Inputs
 from fastseg.aam.scan import working_scans
 from fastseg.aam.settings import Settings
 from fastseg.aam.training.bands import Misfits
-from fastseg.aam.training.patches import Patches, PatchSource, as_bytes, patch_shape, source_of
+from fastseg.aam.training.patches import BYTE, Patches, PatchSource, as_bytes, patch_shape, source_of
 from fastseg.aam.training.training_set import Subject, TrainingSet
 from fastseg.core.errors import InputError
+from fastseg.core.logistic import logistic, softmax
 from fastseg.core.progress import tracked_map
+from fastseg.core.threads import parallel_map
 from fastseg.network.design import POOLED, design_for
 from fastseg.network.losses import Example, overlap_loss
 from fastseg.network.training import BATCH, Trainer
@@ -37,6 +39,9 @@ EPOCHS = 60  # times that each voxel of the examples is seen, within these bound
 TRAINED_VOXELS = (120e6, 270e6)
 TRAINING_MARGIN = 1.3  # band widths round the fits, so that turned patches have something to show
 
+SHIFTS = np.linspace(-3, 3, 13, dtype=np.float32)
+CLEAR_GAIN = 0.015  # in Dice on the training cases
+LEVELLING_CASES = 4
 MOST_SOURCES = 400
 SOURCE_VOXELS = 100e6  # the most that are held for all bands together
 SETTLING_SHARE = 0.05  # of the steps, over which weights are averaged to see what a half-trained network can do
@@ -134,8 +139,36 @@ class ClassifierTraining:
                 mean = _blended(mean, network, 1 / count)
         return replace(self.classifier, network=mean)
 
-    def finish(self) -> Network:
-        return self._trainer.finish(self._patches)
+    def finish(self, vote: float) -> Classifier:
+        trained = replace(self.classifier, network=self._trainer.finish(self._patches), vote=vote)
+        return _levelled(trained, self._patches)
+
+
+def _levelled(classifier: Classifier, patches: Patches) -> Classifier:
+    """Shift any output whose threshold is clearly off, as the Dice loss leaves it after a short training."""
+    inputs = classifier.inputs
+
+    def dice_by_shift(source: PatchSource) -> np.ndarray:
+        assert source.priors is not None
+        priors, targets = (np.moveaxis(layers, 3, 0) / np.float32(BYTE) for layers in (source.priors, source.targets))
+        channels = inputs.channels(source.values, patches.normalisations, source.placing, 2 * priors)
+        logits = classifier.with_shapes(classifier.network.logits(channels), channels)
+        logits += classifier.vote / inputs.prior_gain * np.arctanh(np.clip(2 * priors - 1, -0.995, 0.995))
+        found = softmax(logits) if classifier.exclusive else logistic(logits)
+        known = np.ones(found.shape[1:], np.float32) if source.known is None else source.known
+        rows = []
+        for own, target in zip(found, targets, strict=True):
+            near = own > logistic(-SHIFTS.max())
+            inside = (own[near] > logistic(-SHIFTS)[:, None]) * known[near]
+            rows.append(2 * (inside @ target[near]) / (inside.sum(axis=1) + (target * known).sum() + 1))
+        return np.array(rows) * source.labelled[:, None]
+
+    dice = np.mean(parallel_map(dice_by_shift, patches.sources[:LEVELLING_CASES]), axis=0)
+    shifts = SHIFTS[(dice + CLEAR_GAIN * (SHIFTS == 0)).argmax(axis=1)]
+    *body, last = classifier.network.layers
+    return replace(
+        classifier, network=replace(classifier.network, layers=(*body, replace(last, bias=last.bias + shifts)))
+    )
 
 
 def _blended(old: Network, new: Network, share: float) -> Network:

@@ -91,9 +91,9 @@ def _trainings(
 
 
 def _finished(
-    training: ClassifierTraining, classifier: Classifier, located: _Located, data: TrainingSet, seed: int
+    training: ClassifierTraining, before: Classifier, located: _Located, data: TrainingSet, seed: int
 ) -> Classifier:
-    classifier = replace(classifier, network=training.finish())
+    classifier = training.finish(before.vote)
     return replace(
         classifier, surface=train_surface(classifier, located.locator, located.pairs, data.sizes.voxel, seed)
     )
