@@ -9,7 +9,9 @@ from fastseg.core.volume import Box, Grid, Volume
 
 SLAB_SAMPLES = 32  # along each side of a slab
 EMPTY = 0.04  # of the median slab's range of values, which neither metal nor a hot voxel moves
-ABRUPT = 0.3  # of the fullest slab: a body that ends by itself tapers to less than this
+ABRUPT = 0.1  # padding holds less than this share of the tissue of the slab beside it; a body that ends tapers
+FULL = 0.6  # and that slab holds this share of the most in the next tenth of the scan
+SPECK = 0.04  # of the fullest slab: less is no sign of a body
 CUT_FACE = 0.1  # of a structure's largest section: a smaller face at the edge is its own tip
 
 
@@ -23,14 +25,20 @@ def scanned_box(image: Volume) -> Box:
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         ranges = np.sort((high - low)[high > low])
         tolerance = EMPTY * ranges[len(ranges) // 2] if len(ranges) else 0
-        used = np.flatnonzero(high - low > tolerance)
-        start, stop = 0, size
-        if len(used) and used[-1] - used[0] + 1 < size:
-            areas = (values > low[used].min() + tolerance).sum(axis=1)
-            start = int(used[0]) if areas[used[0]] > ABRUPT * areas.max() else 0
-            stop = int(used[-1]) + 1 if areas[used[-1]] > ABRUPT * areas.max() else size
-        box.append(slice(start, stop))
+        used = high - low > tolerance
+        areas = used * (values > low[used].min(initial=np.inf) + tolerance).sum(axis=1)
+        box.append(slice(_padding_slabs(areas), size - _padding_slabs(areas[::-1])))
     return tuple(box)
+
+
+def _padding_slabs(areas: np.ndarray) -> int:
+    """How many of the first slabs are padding, given how much tissue each holds."""
+    first = int(np.argmax(areas > SPECK * areas.max()))
+    while first and areas[first - 1] > FULL * areas[first]:
+        first -= 1
+    inward = areas[first : first + max(len(areas) // 10, 4)]
+    abrupt = first and areas[:first].max() < ABRUPT * areas[first] and areas[first] > FULL * inward.max()
+    return first if abrupt else 0
 
 
 def cut_sides(segment: Segment, scanned: Box, grid: Grid) -> np.ndarray:

@@ -31,3 +31,9 @@ def test_one_hot_voxel_does_not_make_the_other_slabs_look_empty():
     values = np.random.default_rng(0).random((20, 20, 20))
     values[8, 9, 10] = 1e4
     assert scanned_box(Volume(values, np.eye(4))) == (slice(0, 20),) * 3
+
+
+def test_a_cut_through_a_narrow_part_is_padding_though_wide_shoulders_lie_below():
+    body = np.full((30, 30, 40), -1000.0)
+    body[1:29, 1:29, :10] = body[11:19, 11:19, :30] = 40
+    assert scanned_box(Volume(body, np.eye(4)))[2] == slice(0, 30)
