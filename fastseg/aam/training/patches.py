@@ -186,6 +186,6 @@ class Patches:
         moved = points.reshape(-1, 3) @ matrix + (middle + slip - middle @ matrix).astype(np.float32)
         priors = _layers_at(layers, moved.reshape(points.shape), 2)
         if self.free and rng.random() < ASTRAY_SHARE:
-            slot, slip = rng.integers(len(priors)), rng.normal(0, 8, 3).astype(np.float32) * voxels
-            priors[slot] = _layers_at(layers, points + slip, 2)[slot]
+            slot, astray = rng.integers(len(priors)), rng.normal(0, 8, 3).astype(np.float32) * voxels
+            priors[slot] = _layers_at(layers, points + astray, 2)[slot]
         return priors
