@@ -13,10 +13,10 @@ from fastseg.core.threads import parallel_ranges
 from fastseg.core.volume import Volume, bounding_box, neighbour_offsets
 from fastseg.geometry.resampling import separable
 from fastseg.kernels.correlation import correlate, find_peaks
-from fastseg.kernels.simd import LANES, TILE
+from fastseg.kernels.simd import LANES, PIXEL_TILE
 from fastseg.network.feature_maps import round_up
 
-CHUNK_VOXELS = 2048 * TILE
+CHUNK_VOXELS = 1024 * LANES
 
 
 def overview_plane(overview: Volume, normalisation: Normalisation, spacing: float) -> Volume:
@@ -56,7 +56,7 @@ class Detectors:
         flat = np.pad(padded.ravel(), (0, 2 * LANES))
         scale = np.pad(np.pad(_inverse_norms(image.array, half, self.flat_variance), half).ravel(), (0, 2 * LANES))
         start = half * int(strides.sum())
-        count = round_up(padded.size - 2 * start, TILE)
+        count = round_up(padded.size - 2 * start, PIXEL_TILE)
         rows = strides[:2] @ np.indices((side, side)).reshape(2, -1) - start
         neighbours = neighbour_offsets(padded.shape)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastseg.kernels.jit import kernel
-from fastseg.kernels.simd import LANES, TILE, pixels_by_templates
+from fastseg.kernels.simd import LANES, PIXEL_TILE, pixels_by_templates
 
 
 @kernel
@@ -18,16 +18,16 @@ def correlate(
 ) -> None:
     """out[v, t] = scale[v] * sum(image[v + rows[r] + i] * templates[r, i, t]), on a flat image with padding.
 
-    It works on whole tiles, so `stop - start` is a multiple of TILE. Voxels of zero `scale` are skipped.
+    It works on whole tiles, so `stop - start` is a multiple of PIXEL_TILE. Voxels of zero `scale` are skipped.
     """
     zeros = np.zeros(LANES, np.float32)
-    for first in range(start, stop, TILE):
+    for first in range(start, stop, PIXEL_TILE):
         wanted = False
-        for voxel in range(first, first + TILE):
+        for voxel in range(first, first + PIXEL_TILE):
             wanted |= scale[voxel] > 0
         if wanted:
             pixels_by_templates(out, first * LANES, zeros, 0, image, first, rows, templates.shape[1], templates, 0)
-            for voxel in range(first, first + TILE):
+            for voxel in range(first, first + PIXEL_TILE):
                 factor = scale[voxel]
                 for lane in range(LANES):
                     out[np.uint64(voxel), lane] *= factor

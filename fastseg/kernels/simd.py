@@ -14,6 +14,7 @@ LANES = 16
 _WIDE = binding.get_host_cpu_features().get("avx512f")
 TILE = 12 if _WIDE else 6
 EVEN_TILE = 8 if _WIDE else 4  # divides LANES
+PIXEL_TILE = 16 if _WIDE else 4  # neighbouring rows share their pixels, which take registers too
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -93,4 +94,4 @@ voxels_by_filters = _tile_product(TILE, LANES, 1, 0)
 # Rows are channels, and the sums run over voxels.
 channels_by_gradients = _tile_product(EVEN_TILE, 1, LANES, 1)
 # Rows are voxels of one channel, and the sums run along a template's row.
-pixels_by_templates = _tile_product(TILE, 1, 1, 0)
+pixels_by_templates = _tile_product(PIXEL_TILE, 1, 1, 0)
