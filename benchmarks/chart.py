@@ -1,4 +1,4 @@
-"""The README's chart: the seconds that one scan takes, beside the peers of the same run on the same cores."""
+"""A chart of the seconds that one scan takes, beside the peers of the same run on the same cores."""
 
 from matplotlib.figure import Figure
 
