@@ -16,7 +16,7 @@ from fastseg.aam.surface import SurfaceClassifier, greys_of
 from fastseg.core.checks import require
 from fastseg.core.logistic import softmax
 from fastseg.core.threads import parallel_map
-from fastseg.core.volume import Box, Grid, Volume, bounding_box, corners, shared_box
+from fastseg.core.volume import Grid, Volume, bounding_box, corners, padded_box, shared_box
 from fastseg.geometry.pieces import label_pieces
 from fastseg.network.unet import Network
 
@@ -81,7 +81,10 @@ class Classifier:
             used = bounding_box(likely)
             if not used[0].stop:
                 return None
-            wide = _widened(used, box, view.grid)
+            placed = tuple(
+                slice(at.start + part.start, at.start + part.stop) for at, part in zip(box, used, strict=True)
+            )
+            wide = padded_box(placed, [MARGIN_VOXELS] * 3, view.grid.shape)
             there, here = shared_box(wide, box)
             values = scores[slot][box][here]
             if self.exclusive:
@@ -126,14 +129,6 @@ class Classifier:
         require(not self.band.is_free or slots == len(set(self.band.slots.tolist())) == len(self.band.members), "slots")
         if self.surface is not None:
             self.surface.check_for(channels, slots)
-
-
-def _widened(used: Box, within: Box, grid: Grid) -> Box:
-    """A box inside the box `within`, with a margin, in the grid's own indices."""
-    return tuple(
-        slice(max(at.start + part.start - MARGIN_VOXELS, 0), min(at.start + part.stop + MARGIN_VOXELS, size))
-        for part, at, size in zip(used, within, grid.shape, strict=True)
-    )
 
 
 def _drop_islands(logits: np.ndarray, near: np.ndarray, surest: float) -> None:

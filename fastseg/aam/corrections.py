@@ -1,4 +1,4 @@
-"""Section 5: refitting so that the masks agree with a user's points: on a boundary, inside it or outside it."""
+"""Refitting so that the masks agree with a user's points: on a boundary, inside it or outside it."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastseg.aam.scan import Normalisation, WorkingScan, locally_normalised, squared_up
 from fastseg.core.checks import require, require_array
 from fastseg.core.threads import parallel_ranges
-from fastseg.core.volume import Volume, bounding_box, neighbour_offsets
+from fastseg.core.volume import Volume, bounding_box, neighbour_offsets, padded_box
 from fastseg.geometry.resampling import separable
 from fastseg.kernels.correlation import correlate, find_peaks
 from fastseg.kernels.simd import LANES, PIXEL_TILE
@@ -23,11 +23,7 @@ def overview_plane(overview: Volume, normalisation: Normalisation, spacing: floa
     """What the detectors and the global AAM search: the normalised overview, less the empty space round the body."""
     low, high = overview.array.min(), overview.array.max()
     body = bounding_box(overview.array > low + normalisation.empty_share * (high - low))
-    kept = normalisation.empty_voxels_kept
-    box = tuple(
-        slice(max(part.start - kept, 0), min(part.stop + kept, size))
-        for part, size in zip(body, overview.shape, strict=True)
-    )
+    box = padded_box(body, [normalisation.empty_voxels_kept] * 3, overview.shape)
     return locally_normalised(overview.crop(box), normalisation, normalisation.overview_window_steps * spacing)
 
 

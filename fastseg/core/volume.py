@@ -48,6 +48,11 @@ def bounding_box(mask: np.ndarray) -> Box:
     return tuple(box)
 
 
+def padded_box(box: Box, pads: Sequence[int], shape: Sequence[int]) -> Box:
+    """A box with so many more voxels on both sides of each axis, as far as an array of this shape goes."""
+    return tuple(slice(max(p.start - n, 0), min(p.stop + n, s)) for p, n, s in zip(box, pads, shape, strict=True))
+
+
 def shared_box(first: Box, second: Box) -> tuple[Box, Box]:
     """Where two boxes meet, in the indices of each."""
     low = [max(a.start, b.start) for a, b in zip(first, second, strict=True)]

@@ -12,7 +12,7 @@ from fastseg.aam.scan import upright
 from fastseg.core.errors import InputError
 from fastseg.core.padding import cut_sides, scanned_box
 from fastseg.core.segmentation import Case, Segment, Structure
-from fastseg.core.volume import Box, Grid, Volume
+from fastseg.core.volume import Box, Grid, Volume, padded_box
 
 FILLED_MARGIN = 0.1  # of a structure's size: how far beyond its drawn voxels it may be taken to go on
 MASK_MARGIN = 0.05  # of the same, kept round a mask so that it can be resampled; at least two voxels
@@ -44,7 +44,7 @@ def segments_of(case: Case, structures: Sequence[Structure]) -> list[Segment | N
 def _widened(box: Box, share: float, least: int, grid: Grid) -> Box:
     size_mm = np.cbrt(np.prod([part.stop - part.start for part in box] * grid.spacing))
     pads = np.maximum(np.ceil(share * size_mm / grid.spacing).astype(int), least).tolist()
-    return tuple(slice(max(p.start - n, 0), min(p.stop + n, s)) for p, n, s in zip(box, pads, grid.shape, strict=True))
+    return padded_box(box, pads, grid.shape)
 
 
 def _filled(segment: Segment, ignored: Segment, grid: Grid) -> Segment:
