@@ -79,4 +79,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fastseg: interrupted", file=sys.stderr)
         return INTERRUPTED
     finally:
+        compiling.wanted.clear()
         gc.set_threshold(*thresholds)

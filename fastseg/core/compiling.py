@@ -26,7 +26,7 @@ def _listen() -> None:
         unsaid = threading.Lock()
 
         def on_start(self, _: Any) -> None:
-            if self.unsaid.acquire(blocking=False):
+            if wanted.is_set() and self.unsaid.acquire(blocking=False):
                 print(NOTICE, file=sys.stderr, flush=True)
 
         def on_end(self, _: Any) -> None:

@@ -60,6 +60,18 @@ def test_nothing_is_printed_and_nothing_of_the_caller_s_changes(task, capfd):
     assert state() == before and capfd.readouterr() == ("", "")
 
 
+def test_the_library_compiles_silently_after_a_command_has_run_in_the_same_process(head_case, tmp_path):
+    fastseg.io.write_labels(head_case.labels, tmp_path / "mask.nii")
+    script = (
+        "import sys, numba, fastseg.cli\n"
+        "fastseg.cli.main(['evaluate', sys.argv[1], sys.argv[1]])\n"
+        "print('after', file=sys.stderr)\n"
+        "numba.njit(lambda: 1)()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "mask.nii"], capture_output=True, text=True)
+    assert done.returncode == 0 and done.stderr.endswith("after\n")
+
+
 @pytest.mark.parametrize("example", [HEAD, ANEURYSM], ids=["aam", "asm"])
 def test_training_is_silent_and_repeats_from_its_seed_on_any_thread_count(example, capfd):
     cases = example.cases(range(5))
