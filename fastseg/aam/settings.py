@@ -48,6 +48,9 @@ class Settings:
     def __post_init__(self) -> None:
         check_settings(self, CHOICES, RANGES)
 
+    def uses_template(self, structures: int) -> bool:
+        return structures > self.local_models and self.last_stage == "network"
+
 
 PRESETS = {
     "default": Settings(),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -63,9 +62,8 @@ def untrained_classifier(band: Band, data: TrainingSet, misfits: Misfits, seed: 
 
 
 def _sources(
-    classifiers: Sequence[Classifier], locator: Locator, pair: tuple[Subject, Location]
+    classifiers: Sequence[Classifier], locator: Locator, subject: Subject, location: Location
 ) -> list[PatchSource | None]:
-    subject, location = pair
     scans = working_scans(subject.original().channels, locator.normalisations)
 
     def source(band: Band, inputs: Inputs) -> PatchSource | None:
@@ -81,15 +79,18 @@ def _sources(
 
 
 def gather_sources(
-    classifiers: Sequence[Classifier], locator: Locator, pairs: Sequence[tuple[Subject, Location]], seed: int
+    classifiers: Sequence[Classifier], locators: Sequence[Locator], pairs: Sequence[tuple[Subject, Location]], seed: int
 ) -> list[list[PatchSource]]:
     """For each classifier. If not all subjects fit in memory, a random choice does, with mirror images last."""
-    read = partial(_sources, classifiers, locator)
+
+    def read(index: int) -> list[PatchSource | None]:
+        return _sources(classifiers, locators[index], *pairs[index])
+
     originals = max(subject.case for subject, _ in pairs) + 1
     order = sorted(np.random.default_rng(seed).permutation(len(pairs)).tolist(), key=lambda index: index >= originals)
-    first = read(pairs[order[0]])
+    first = read(order[0])
     count = min(MOST_SOURCES, int(SOURCE_VOXELS / max(sum(one.voxels for one in first if one), 1)))
-    rows = [first, *tracked_map(read, [pairs[index] for index in order[1:count]], "Cutting examples")]
+    rows = [first, *tracked_map(read, order[1:count], "Cutting examples")]
     sources = [[source for source in column if source] for column in zip(*rows, strict=True)]
     if not all(sources):
         raise InputError("the cases are too unlike each other: no fit came near its labels")

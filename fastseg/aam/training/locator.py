@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from fastseg.aam.training.mean_shapes import anchors_of, local_planes, mean_shap
 from fastseg.aam.training.part_selection import select_parts
 from fastseg.aam.training.poses import first_alignment
 from fastseg.aam.training.registration import Registration, register
-from fastseg.aam.training.template import train_template
+from fastseg.aam.training.template import Atlas, train_template
 from fastseg.aam.training.training_set import Subject, TrainingSet
 from fastseg.core.progress import track
 from fastseg.core.threads import parallel_map
@@ -66,7 +65,7 @@ def _local(data: TrainingSet, index: int, whole: Registration, settings: Setting
         normalisation=data.normalisations[0],
         stiffness=settings.stiffness,
     )
-    volume_ml, distance = mean_shape(subjects, index, registration, MEAN_SHAPE_STEP * step)
+    volume_ml, distance = mean_shape(subjects, index, registration, registration.mesh.grid_at(MEAN_SHAPE_STEP * step))
     planes = local_planes(subjects, registration, data.normalisations[0], spacing)
     near = Volume(distance.array + margin, distance.affine)
     textures = [sample_textures(planes, registration, near, b * step, s * step, most) for b, s, most in LOCAL_LEVELS]
@@ -88,8 +87,8 @@ def register_all(data: TrainingSet, settings: Settings) -> Registration:
     )
 
 
-def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[Correspondence]]:
-    """The locator, and the correspondences from which it can be built again on fewer subjects."""
+def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[Locator]]:
+    """The locator; and for each subject, one whose models have seen neither it nor its mirror image."""
     subjects, sizes = data.subjects, data.sizes
     structures = range(len(sizes.local_margins))
     registration = register_all(data, settings)
@@ -101,28 +100,30 @@ def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[
         for blur, step, most in GLOBAL_LEVELS
     ]
     whole = Correspondence(np.arange(len(subjects)), registration, textures)
-    template, correspondences = None, [whole]
-    if len(structures) > settings.local_models and settings.last_stage == "network":
-        template, models = train_template(data, registration, settings)
+    atlas, correspondences = None, [whole]
+    if settings.uses_template(len(structures)):
+        atlas, models = train_template(data, registration, settings)
     else:
         pairs = [_local(data, index, registration, settings) for index in track(structures, "Registering")]
         models, correspondences = [model for model, _ in pairs], [whole, *(own for _, own in pairs)]
     parts = select_parts(planes, registration, sizes.overview, settings.parts)
     appearance = whole.appearance(np.ones(len(subjects), bool), settings.modes)
     poses = np.array([fit_similarity(registration.mesh.nodes, nodes).matrix for nodes in registration.nodes])
+    template = atlas.template if atlas else None
     locator = Locator(data.normalisations, sizes.overview, poses, parts, None, appearance, tuple(models), template)
-    return locator, correspondences
+    return locator, _held_out_locators(locator, correspondences, atlas, subjects, settings)
 
 
-def held_out_locators(
-    locator: Locator, correspondences: list[Correspondence], subjects: Sequence[Subject], settings: Settings
+def _held_out_locators(
+    locator: Locator, correspondences: list[Correspondence], atlas: Atlas | None, subjects: list[Subject], settings: Settings
 ) -> list[Locator]:
-    """For each subject, a locator whose appearance models have seen neither it nor its mirror image."""
-
     def without(held_out: np.ndarray) -> Locator:
         whole, *appearances = parallel_map(lambda c: c.appearance(~held_out, settings.modes), correspondences)
-        models = tuple(replace(local, appearance=a) for local, a in zip(locator.locals, appearances, strict=False))
-        return replace(locator, whole=whole, locals=models or locator.locals)
+        if atlas:
+            models = atlas.without(held_out, subjects, locator.locals)
+        else:
+            models = [replace(local, appearance=a) for local, a in zip(locator.locals, appearances, strict=True)]
+        return replace(locator, whole=whole, locals=tuple(models))
 
     cases = max(subject.case for subject in subjects) + 1
     # Neighbours by name often come from one patient, so folds are runs of cases.

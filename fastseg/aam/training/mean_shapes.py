@@ -13,15 +13,15 @@ from fastseg.aam.scan import Normalisation
 from fastseg.aam.training.registration import Registration
 from fastseg.aam.training.training_set import Subject
 from fastseg.core.threads import parallel_map
-from fastseg.core.volume import Volume, transform
+from fastseg.core.volume import Grid, Volume, transform
 from fastseg.geometry.resampling import smooth
 
 
 def mean_shape(
-    subjects: Sequence[Subject], index: int, registration: Registration, step: float
+    subjects: Sequence[Subject], index: int, registration: Registration, grid: Grid
 ) -> tuple[float, Volume]:
     """A structure's mean volume in mL, and the signed distance to the level set of its mean label that has it."""
-    grid = registration.mesh.grid_at(step)
+    step = float(np.cbrt(grid.spacing.prod()))
     embedding = registration.mesh.embed(grid_points(grid))
     masks = [mask for subject in subjects if (mask := subject.masks[index]) is not None]
     total = sum(embedding.sample(mask, nodes, 0) for mask, nodes in zip(masks, registration.nodes, strict=True))

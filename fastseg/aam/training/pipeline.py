@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fastseg.aam.classifier import Classifier
+from fastseg.aam.finder import Finder
 from fastseg.aam.locating import Location, Locator
 from fastseg.aam.quality import QualityModel
 from fastseg.aam.regressors import Regressors
@@ -16,7 +17,7 @@ from fastseg.aam.training import calibration
 from fastseg.aam.training.bands import Misfits, measure_misfits, plan_bands
 from fastseg.aam.training.classifier import LEARNING_RATE, ClassifierTraining, gather_sources, untrained_classifier
 from fastseg.aam.training.finder import lost_cases, parts_fail, train_finder
-from fastseg.aam.training.locator import held_out_locators, train_locator
+from fastseg.aam.training.locator import train_locator
 from fastseg.aam.training.regressors import train_regressors
 from fastseg.aam.training.surface import train_surface
 from fastseg.aam.training.symmetry import with_mirror_images
@@ -57,15 +58,18 @@ def _located(locator: Locator, held_out: list[Locator], subjects: list[Subject],
     return _Located(locator, held_out, list(zip(subjects, locations, strict=True)), misfits)
 
 
+def _with_finder(locators: list[Locator], finder: Finder | None) -> list[Locator]:
+    return [replace(locator, finder=finder) for locator in locators]
+
+
 def _learn_to_locate(data: TrainingSet, settings: Settings, seed: int, earlier: AamModel | None) -> _Located:
-    locator, correspondences = train_locator(data, settings)
-    locator = replace(locator, finder=earlier.locator.finder) if earlier else locator
-    held_out = held_out_locators(locator, correspondences, data.subjects, settings)
+    locator, held_out = train_locator(data, settings)
+    if earlier:
+        locator, *held_out = _with_finder([locator, *held_out], earlier.locator.finder)
     located = _located(locator, held_out, data.subjects, settings)
     if settings.last_stage == "network" and parts_fail(data.subjects, located.misfits):
-        finder = train_finder(locator, data, settings, seed)
-        helped = {id(one): replace(one, finder=finder) for one in (locator, *held_out)}
-        rival = _located(helped[id(locator)], [helped[id(one)] for one in held_out], data.subjects, settings)
+        locator, *held_out = _with_finder([locator, *held_out], train_finder(locator, data, settings, seed))
+        rival = _located(locator, held_out, data.subjects, settings)
         return min(located, rival, key=lambda one: len(lost_cases(data.subjects, one.misfits)))
     return located
 
@@ -85,7 +89,7 @@ def _learn_regressors(
 def _trainings(
     classifiers: Sequence[Classifier], located: _Located, data: TrainingSet, settings: Settings, share: float, seed: int
 ) -> list[ClassifierTraining]:
-    sources = gather_sources(classifiers, located.locator, located.pairs, seed)
+    sources = gather_sources(classifiers, located.held_out, located.pairs, seed)
     share /= min(len(classifiers), SHARING_BANDS)
     return [ClassifierTraining(*pair, data, settings, share, seed) for pair in zip(classifiers, sources, strict=True)]
 
@@ -137,7 +141,8 @@ def train(
 ) -> AamModel:
     """An `earlier` model lends its networks, and its locator too unless the cases have more than doubled."""
     data, notes = prepare(cases, structures, settings), []
-    if settings.mirror == "auto":
+    # A template has no modes for mirror images to enrich, and they would blur any handedness of its many borders.
+    if settings.mirror == "auto" and not settings.uses_template(len(structures)):
         data, note = with_mirror_images(data, structures)
         notes.append(note)
     if earlier and not (earlier.classifiers and settings.last_stage == "network"):

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from fastseg.aam.appearance import Appearance
@@ -12,8 +16,9 @@ from fastseg.aam.settings import Settings
 from fastseg.aam.template import MeanImage, Template, window_nodes
 from fastseg.aam.training.mean_shapes import anchors_of, local_planes, mean_shape
 from fastseg.aam.training.registration import Registration, enclosing_mesh, mean_where_known, register
-from fastseg.aam.training.training_set import TrainingSet, spacing_within
+from fastseg.aam.training.training_set import Subject, TrainingSet, spacing_within
 from fastseg.core.progress import tracked_map
+from fastseg.core.threads import parallel_map
 from fastseg.geometry.pca import pca
 from fastseg.geometry.procrustes import fit_similarity
 from fastseg.geometry.resampling import blurred
@@ -21,10 +26,29 @@ from fastseg.geometry.resampling import blurred
 # The looseness, frames and cells were chosen on mouse brain MR.
 STAGES = (Stage(2, 1.0, 2, 8), Stage(1, 0.5, 1, 5))
 MARGIN_VOXELS = 6  # round each structure, in its mesh
-FRAMES = 3.0  # the template's voxels, as a multiple of the setting `frame_voxels`
-LOOSENESS = 0.05  # of the setting `stiffness`: no shape model has to learn these warps
-CELL_STEPS = 2.6  # the side of its cells, in those voxels
+FRAMES = 6.0  # the template's voxels, as a multiple of the setting `frame_voxels`
+LOOSENESS = 0.12  # of the setting `stiffness`: no shape model has to learn these warps
+CELL_STEPS = 3.5  # the side of its cells, in those voxels
 MODES = 4  # of each structure; only shape statistics use them
+
+
+class Atlas(NamedTuple):
+    """The registration behind a template, from which its mean shapes can be made again without some subjects."""
+
+    template: Template
+    nodes: np.ndarray  # (subjects, nodes, 3)
+
+    def without(self, held_out: np.ndarray, subjects: list[Subject], models: Sequence[LocalModel]) -> list[LocalModel]:
+        def remade(index: int) -> LocalModel:
+            local = models[index]
+            kept = [i for i, subject in enumerate(subjects) if subject.masks[index] is not None and not held_out[i]]
+            if not kept:
+                return local
+            window = window_nodes(self.template.mesh, self.template.corners[index], local.mesh.cells)
+            own = Registration(local.mesh, self.nodes[kept][:, window])
+            return replace(local, distance=mean_shape([subjects[i] for i in kept], index, own, local.grid)[1].array)
+
+        return parallel_map(remade, range(len(models)))
 
 
 def _structure(
@@ -41,7 +65,7 @@ def _structure(
     window = window_nodes(whole, corner, mesh.cells)
     nodes = together.nodes[having][:, window]
     step = float(np.cbrt(np.prod(data.sizes.local_spacings[index])))
-    volume_ml, distance = mean_shape(subjects, index, Registration(mesh, nodes), step)
+    volume_ml, distance = mean_shape(subjects, index, Registration(mesh, nodes), mesh.grid_at(step))
     shapes = np.array([fit_similarity(mesh.nodes, shape).inverse().apply(shape) for shape in nodes])
     mean, modes, deviations = pca(shapes.reshape(len(shapes), -1), 0.99, MODES)
     modes = (modes * deviations[:, None]).T.reshape(len(mesh.nodes), 3, -1)
@@ -49,7 +73,7 @@ def _structure(
     return LocalModel(appearance, anchors[window], spacing, distance.array, volume_ml), corner
 
 
-def train_template(data: TrainingSet, whole: Registration, settings: Settings) -> tuple[Template, list[LocalModel]]:
+def train_template(data: TrainingSet, whole: Registration, settings: Settings) -> tuple[Atlas, list[LocalModel]]:
     subjects, sizes, structures = data.subjects, data.sizes, range(len(data.sizes.local_margins))
     margin = MARGIN_VOXELS * float(np.cbrt(sizes.finest.prod()))
     spacing = spacing_within(sizes.finest, sizes.extents[-1] + 2 * margin, round(FRAMES * settings.frame_voxels))
@@ -83,4 +107,4 @@ def train_template(data: TrainingSet, whole: Registration, settings: Settings) -
         strict=True,
     )
     images = tuple(map(mean_image, STAGES))
-    return Template(mesh, anchors, spacing, stiffness, images, np.array(blocks)), list(models)
+    return Atlas(Template(mesh, anchors, spacing, stiffness, images, np.array(blocks)), together.nodes), list(models)
