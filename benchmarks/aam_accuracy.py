@@ -62,7 +62,7 @@ def _parts_found(folder, cases):
     data, count = prepare([*training, *cases], training.structures, settings), len(training)
     (mesh, nodes), spacing = register_all(data, settings), data.sizes.overview
     planes = [overview_plane(subject.overviews[0], data.normalisations[0], spacing) for subject in data.subjects]
-    parts = select_parts(planes[:count], Registration(mesh, nodes[:count]), spacing, settings.parts)
+    parts = select_parts(planes[:count], Registration(mesh, nodes[:count]), spacing, settings)
     shares = []
     for plane, truth in zip(planes[count:], nodes[count:, parts.nodes], strict=True):
         found = parts.candidates(plane, spacing, settings.candidates)

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastseg.aam.mesh import Embedding, Mesh
+from fastseg.aam.mesh import EVERY, Embedding, Mesh
 from fastseg.core.checks import require, require_array
 from fastseg.core.storage import HalfArray
 from fastseg.geometry.procrustes import Similarity, fit_similarity
-
-POSE_PARAMETERS = 7  # three shifts, three turns, one scale
-EVERY_NODE = slice(None)
+from fastseg.kernels.descent import POSE_PARAMETERS
 
 
 class State(NamedTuple):
@@ -52,6 +50,10 @@ class Level:
     jacobian: HalfArray  # (samples, POSE_PARAMETERS + parameters): of the residual, taken to be constant
 
     @cached_property
+    def jacobian_rows(self) -> np.ndarray:
+        return np.ascontiguousarray(self.jacobian.T)
+
+    @cached_property
     def hessian(self) -> np.ndarray:
         return self.jacobian.T @ self.jacobian
 
@@ -81,12 +83,12 @@ class Appearance:
     def centre(self) -> np.ndarray:
         return (self.mesh.low + self.mesh.high) / 2
 
-    def shape(self, parameters: np.ndarray, which: np.ndarray | slice = EVERY_NODE) -> np.ndarray:
+    def shape(self, parameters: np.ndarray, which: np.ndarray | slice = EVERY) -> np.ndarray:
         modes = self.modes[which]
         change = modes.reshape(3 * len(modes), -1) @ parameters.astype(np.float32)
         return self.mean[which] + change.reshape(-1, 3)
 
-    def nodes(self, state: State, which: np.ndarray | slice = EVERY_NODE) -> np.ndarray:
+    def nodes(self, state: State, which: np.ndarray | slice = EVERY) -> np.ndarray:
         """Control points in the patient."""
         return state.pose.apply(self.shape(state.parameters, which))
 
@@ -97,16 +99,19 @@ class Appearance:
     def fit_nodes(self, which: np.ndarray, targets: np.ndarray, error_mm: float) -> State:
         """The likeliest pose and shape, given that some nodes lie within about `error_mm` of `targets`."""
         modes = self.modes[which].reshape(3 * len(which), -1).astype(np.float64)
-        normal = modes.T @ modes + error_mm**2 * np.eye(modes.shape[1])
+        inverse = np.linalg.inv(modes.T @ modes + error_mm**2 * np.eye(modes.shape[1]))
         # Six light points keep the pose upright and of usual size when the real ones are few or in line.
         star = np.vstack([np.eye(3), -np.eye(3)]) * (self.mesh.high - self.mesh.low) / 4
         weights = np.append(np.ones(len(which)), np.full(6, self.rules.upright_weight))
+
+        def starred(points: np.ndarray) -> np.ndarray:
+            return np.concatenate([points, points.sum(axis=0) / len(points) + star])
+
         parameters = np.zeros(modes.shape[1])
         for _ in range(2):
             shape = self.shape(parameters, which)
-            source, target = (np.vstack([points, points.mean(axis=0) + star]) for points in (shape, targets))
-            pose = fit_similarity(source, target, weights)
-            parameters = np.linalg.solve(normal, modes.T @ (pose.inverse().apply(targets) - self.mean[which]).ravel())
+            pose = fit_similarity(starred(shape), starred(targets), weights)
+            parameters = inverse @ (modes.T @ (pose.inverse().apply(targets) - self.mean[which]).ravel())
         return State(pose, parameters)
 
     def check(self) -> None:

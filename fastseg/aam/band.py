@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from fastseg.aam.local_model import LocalModel
 from fastseg.aam.locating import Location
 from fastseg.aam.scan import WorkingScan
 from fastseg.core.checks import require, require_array, require_indices
-from fastseg.core.threads import parallel_map
+from fastseg.core.threads import parallel_map, parallel_slabs
 from fastseg.core.volume import Box, Grid, Volume, bounding_box, shared_box
+from fastseg.network.memory import aligned
 
 
 class Prior(NamedTuple):
@@ -29,6 +31,7 @@ class View(NamedTuple):
     regions: list[Volume]  # one for each channel
     priors: np.ndarray  # (slots, X, Y, Z): the highest of those of each slot's members
     own: list[Prior]  # of each member
+    near: np.ndarray  # the voxels within a band width of any fit
     placing: np.ndarray  # 4 × 4, from the voxels to the reference, in which the structures span about ±1
 
     @property
@@ -87,23 +90,27 @@ class Band:
         def prior(index: int) -> Prior:
             local, nodes = models[self.members[index]], fits[self.members[index]].nodes
             box = grid.box_around(nodes)
-            values = local.warp_to(local.distance, nodes, grid.crop(box), -np.inf)
-            values /= np.float32(self.widths[index])
-            return Prior(box, np.maximum(values, -self.far, out=values))
+            width = float(self.widths[index])
+            values = local.distances_on(nodes, grid.crop(box), -self.far * width)
+            return Prior(box, np.divide(values, width, order="C"))
 
         own = parallel_map(prior, range(len(self.members)))
-        priors = np.full((self.slot_count, *grid.shape), -self.far, np.float32)
-        for slot, (box, values) in zip(self.slots, own, strict=True):
-            np.maximum(priors[slot][box], values, out=priors[slot][box])
-        nearest = priors.max(axis=0)
+        priors, nearest = aligned(self.slot_count, *grid.shape), np.empty(grid.shape, np.float32)
+
+        def merge(slot: int) -> None:
+            priors[slot] = -self.far
+            for box, values in compress(own, self.slots == slot):
+                np.maximum(priors[slot][box], values, out=priors[slot][box])
+
+        parallel_map(merge, range(self.slot_count))
+        parallel_slabs(lambda slab: priors[:, slab].max(axis=0, out=nearest[slab]), len(nearest), priors.size // 4)
         if not nearest.max() > -1:
             return None
         kept = bounding_box(nearest > -self.reach * margin)
         regions = [region.crop(kept) for region in regions]
         own = [Prior(there, one.values[here]) for one in own for there, here in [shared_box(kept, one.box)]]
-        return View(
-            regions, priors[(slice(None), *kept)], own, self._to_reference(models, location) @ regions[0].affine
-        )
+        placing = self._to_reference(models, location) @ regions[0].affine
+        return View(regions, priors[(slice(None), *kept)], own, nearest[kept] > -1, placing)
 
     def _to_reference(self, models: Sequence[LocalModel], location: Location) -> np.ndarray:
         anchors = np.vstack([models[k].anchors for k in self.members])

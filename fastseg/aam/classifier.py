@@ -15,9 +15,10 @@ from fastseg.aam.scan import Normalisation, WorkingScan
 from fastseg.aam.surface import SurfaceClassifier, greys_of
 from fastseg.core.checks import require
 from fastseg.core.logistic import softmax
-from fastseg.core.threads import parallel_map
+from fastseg.core.threads import parallel_map, parallel_slabs
 from fastseg.core.volume import Grid, Volume, bounding_box, corners, padded_box, shared_box
 from fastseg.geometry.pieces import label_pieces
+from fastseg.network.memory import aligned
 from fastseg.network.unet import Network
 
 MARGIN_VOXELS = 3  # kept round a structure's likely voxels: as far as cubic interpolation reads
@@ -35,7 +36,7 @@ def standardised(
     view: View, inputs: Inputs, normalisations: Sequence[Normalisation]
 ) -> tuple[list[np.ndarray], list[tuple[float, float]]]:
     """Each channel's values, on the scale of the tissues in the band; and the ranges that became 0 to 1."""
-    near, pairs = view.priors.max(axis=0) > -1, list(zip(view.regions, normalisations, strict=True))
+    near, pairs = view.near, list(zip(view.regions, normalisations, strict=True))
     ranges = [inputs.grey_range(region.array[near], by) for region, by in pairs]
     return [inputs.standardised(one.array, ends, by) for (one, by), ends in zip(pairs, ranges, strict=True)], ranges
 
@@ -56,8 +57,14 @@ class Classifier:
 
     def answer(self, view: View, normalisations: Sequence[Normalisation]) -> Answer:
         values, ranges = standardised(view, self.inputs, normalisations)
-        channels = self.inputs.channels(values, normalisations, view.placing, self.inputs.closeness(view.priors))
-        return Answer(view, ranges, self.with_shapes(self.network.logits(channels), channels))
+        channels = self.inputs.channels(
+            values, normalisations, view.placing, lambda slab: self.inputs.closeness(view.priors[:, slab])
+        )
+        logits = self.network.logits(channels)
+        parallel_slabs(
+            lambda slab: self.with_shapes(logits[:, slab], channels[:, slab]), view.grid.shape[0], logits.size
+        )
+        return Answer(view, ranges, logits)
 
     def with_shapes(self, logits: np.ndarray, channels: np.ndarray) -> np.ndarray:
         """The network's output, added in place to the fitted shapes among its inputs."""
@@ -68,8 +75,11 @@ class Classifier:
     def member_logits(self, answer: Answer) -> list[Volume | None]:
         """For each member, over the box in which it is at all likely."""
         view, least = answer.view, 1 / (1 + float(np.exp(self.surest)))
-        voted = answer.logits + np.float32(self.vote) * view.priors
-        scores = softmax(voted) if self.exclusive else voted
+        scores = aligned(*answer.logits.shape)
+
+        def score(slab: slice) -> None:
+            voted = answer.logits[:, slab] + np.float32(self.vote) * view.priors[:, slab]
+            scores[:, slab] = softmax(voted) if self.exclusive else voted
 
         def member(index: int) -> Volume | None:
             slot, (box, own) = self.band.slots[index], view.own[index]
@@ -96,6 +106,7 @@ class Classifier:
                 _drop_islands(logits, own[wide] > -self.island_reach, self.surest)
             return Volume(logits, view.grid.crop(wide).affine)
 
+        parallel_slabs(score, view.grid.shape[0], scores.size)
         return parallel_map(member, range(len(self.band.members)))
 
     def coarse_logits(
@@ -119,7 +130,8 @@ class Classifier:
         if (surface := self.surface) is None or answer is None:
             return logits
         greys = greys_of(scans, locator.normalisations, self.inputs, answer.grey_ranges)
-        return [surface.refined(greys, one, slot) for one, slot in zip(logits, self.band.slots.tolist(), strict=True)]
+        pairs = zip(logits, self.band.slots.tolist(), strict=True)
+        return parallel_map(lambda pair: surface.refined(greys, *pair), pairs)
 
     def check_for(self, channels: int) -> None:
         slots = self.band.slot_count

@@ -15,6 +15,7 @@ from fastseg.geometry.resampling import separable
 from fastseg.kernels.correlation import correlate, find_peaks
 from fastseg.kernels.simd import LANES, PIXEL_TILE
 from fastseg.network.feature_maps import round_up
+from fastseg.network.memory import aligned
 
 CHUNK_VOXELS = 1024 * LANES
 
@@ -59,7 +60,8 @@ class Detectors:
         def search_block(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
             block = np.zeros((side * side, side, LANES), np.float32)
             block[..., : last - first] = self.templates[first:last].reshape(-1, side * side, side).transpose(1, 2, 0)
-            responses = np.zeros((len(flat), LANES), np.float32)
+            responses = aligned(len(flat), LANES)
+            responses.fill(0)
             parallel_ranges(
                 lambda a, b: correlate(flat, rows, block, scale, start + a, start + b, responses), count, CHUNK_VOXELS
             )
@@ -71,7 +73,7 @@ class Detectors:
             voxels = np.stack(np.unravel_index(places, padded.shape), axis=-1) - half + between
             return voxels[: last - first], scores[: last - first]
 
-        blocks = [search_block(at, min(at + LANES, len(self.templates))) for at in range(0, len(self.templates), LANES)]
+        blocks = parallel_ranges(search_block, len(self.templates), LANES)
         voxels, scores = (np.concatenate(part) for part in zip(*blocks, strict=True))
         return Candidates(
             image.grid.to_patient(voxels), np.where(scores > np.float32(self.weakest_peak), scores, -np.inf)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -115,6 +117,21 @@ class LocalModel:
     def warp_to(self, image: np.ndarray, nodes: np.ndarray, grid: Grid, outside: float) -> np.ndarray:
         """An image on the reference's grid, carried onto a grid in the patient."""
         return self.mesh.unwarp(Volume(image, self.grid.affine), nodes, grid, outside)
+
+    @cached_property
+    def _cell_highs(self) -> np.ndarray:
+        """The highest distance in each cell of the mesh."""
+        highs = self.distance
+        for cells in self.mesh.cells.tolist():
+            ends = np.linspace(0, len(highs) - 1, cells + 1)
+            blocks = [highs[int(low) : math.ceil(high) + 1].max(axis=0) for low, high in pairwise(ends.tolist())]
+            highs = np.stack(blocks, axis=-1)
+        return highs.ravel()
+
+    def distances_on(self, nodes: np.ndarray, grid: Grid, least: float) -> np.ndarray:
+        """The distance to the fitted shape on a grid in the patient, or `least` where that is more."""
+        values = self.mesh.unwarp(Volume(self.distance, self.grid.affine), nodes, grid, least, self._cell_highs > least)
+        return np.maximum(values, least, out=values)
 
     def check(self) -> None:
         require_array(self.anchors, self.appearance.mean.shape, np.float64, "a local model's anchors")

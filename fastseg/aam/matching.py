@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from fastseg.aam.mesh import Embedding, Mesh, grid_points
 from fastseg.core.checks import require
+from fastseg.core.threads import parallel_ranges
 from fastseg.core.volume import transform
+from fastseg.kernels.simd import LANES
 from fastseg.kernels.warp_gradient import match_gradient, relax
+
+MOST_CHUNKS = 4  # of the samples; each has sums for all nodes
+FEWEST_SAMPLES = 30_000
 
 
 @dataclass(frozen=True)
@@ -46,12 +53,9 @@ class Matcher:
     def improve(self, planes: np.ndarray, affine: np.ndarray, target: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         to_voxels = np.linalg.inv(affine)
         for _ in range(self.stage.iterations):
-            sums = np.zeros((len(nodes), 4, 3), np.float32)
-            points = self.samples.warp(transform(to_voxels, nodes))
-            match_gradient(planes, points, *self.samples, target, sums.reshape(-1, 12))
-            linear = to_voxels[:3, :3]
-            gradient = sums[:, 0] @ linear
-            curvature = (sums[:, 1:].reshape(-1, 9) @ np.kron(linear, linear)).reshape(-1, 3, 3)
+            sums, linear = self._sums(planes, target, transform(to_voxels, nodes)), to_voxels[:3, :3]
+            gradient = sums[:, :3] @ linear
+            curvature = (sums[:, 3:12] @ np.kron(linear, linear)).reshape(-1, 3, 3)
             if self.stage.cell_factor:
                 bent = nodes - transform(self.mesh.affine_part(nodes), self.mesh.nodes)
                 step = relax(gradient, curvature, bent, self.links, self.stiffness, self.stage.sweeps)
@@ -59,6 +63,18 @@ class Matcher:
                 step = self._affine_step(gradient, curvature, nodes)
             nodes = self.mesh.move(nodes, step)
         return nodes
+
+    def _sums(self, planes: np.ndarray, target: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+        def chunk(start: int, stop: int) -> np.ndarray:
+            samples, sums = (
+                Embedding(*(part[start:stop] for part in self.samples)),
+                np.zeros((len(voxels), LANES), np.float32),
+            )
+            match_gradient(planes, samples.warp(voxels), *samples, np.ascontiguousarray(target[:, start:stop]), sums)
+            return sums
+
+        count = target.shape[1]
+        return reduce(iadd, parallel_ranges(chunk, count, max(-(-count // MOST_CHUNKS), FEWEST_SAMPLES)))
 
     def _affine_step(self, gradient: np.ndarray, curvature: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """The Gauss-Newton step among affine warps, held back from shearing and stretching."""

@@ -15,6 +15,8 @@ from fastseg.geometry.resampling import lattice_points, sample
 from fastseg.kernels.warp import retreat_from_folds, unwarp_voxels, warp_points
 
 MOST_CELLS = 128
+EVERY = slice(None)
+THICK_ROWS = 1.5  # voxels are drawn in rows, and those across slices so much thicker are too short to pay
 
 
 class Embedding(NamedTuple):
@@ -94,13 +96,18 @@ class Mesh:
         """The 4 × 4 affine nearest to the warp."""
         return np.vstack([(self._affine_solver @ nodes).T, [0, 0, 0, 1]])
 
-    def unwarp(self, image: Volume, nodes: np.ndarray, grid: Grid, outside: float) -> np.ndarray:
-        """An image in the reference, carried onto a grid in the patient; `outside` beyond the mesh."""
-        out = np.full(grid.shape, outside, np.float32)
-        warped = np.nan_to_num(grid.to_voxels(nodes).astype(np.float32))
+    def unwarp(
+        self, image: Volume, nodes: np.ndarray, grid: Grid, outside: float, cells: np.ndarray | slice = EVERY
+    ) -> np.ndarray:
+        """An image in the reference, carried onto a grid in the patient; `outside` beyond these cells of the mesh."""
+        spacing = grid.spacing
+        order = [2, 0, 1] if spacing[2] > THICK_ROWS * spacing[1] else [0, 1, 2]
+        out = np.full([grid.shape[axis] for axis in order], outside, np.float32)
+        warped = np.nan_to_num(np.ascontiguousarray(grid.to_voxels(nodes)[:, order], np.float32))
         reference = image.grid.to_voxels(self.nodes).astype(np.float32)
-        unwarp_voxels(np.ascontiguousarray(image.array, np.float32), warped, reference, self.tetrahedra, out)
-        return out
+        tetrahedra = self.tetrahedra.reshape(-1, 6, 4)[cells].reshape(-1, 4)
+        unwarp_voxels(np.ascontiguousarray(image.array, np.float32), warped, reference, tetrahedra, out)
+        return out.transpose(np.argsort(order))
 
     def move(self, nodes: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Take as much of a step as folds no tetrahedron."""

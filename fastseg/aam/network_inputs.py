@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastseg.aam.scan import Normalisation, locally_normalised
+from fastseg.aam.scan import Normalisation, locally_normalised, sorted_quantile
 from fastseg.core.checks import require, require_array
-from fastseg.core.threads import parallel_map
+from fastseg.core.threads import parallel_slabs
 from fastseg.core.volume import Volume
-from fastseg.geometry.resampling import lattice_points
+from fastseg.network.memory import aligned
 
 GREY_INPUTS = 2  # for each channel of the scan: its grey level, and the same locally normalised
 PLACE_INPUTS = 3
@@ -32,8 +32,8 @@ class Inputs:
         """The values that become 0 and 1. A mean or a deviation would shift with the size of a cavity."""
         if normalisation.ct:
             return 0.0, 1.0
-        low, high = np.quantile(values[:: len(values) // RANGE_SAMPLES + 1], [self.dark_share, self.bright_share])
-        return float(low), float(high) + 1e-6
+        values = np.sort(values[:: len(values) // RANGE_SAMPLES + 1])
+        return sorted_quantile(values, self.dark_share), sorted_quantile(values, self.bright_share) + 1e-6
 
     def standardised(self, values: np.ndarray, grey_range: tuple[float, float], by: Normalisation) -> np.ndarray:
         low, high = grey_range
@@ -48,23 +48,34 @@ class Inputs:
         values: Sequence[np.ndarray],
         normalisations: Sequence[Normalisation],
         placing: np.ndarray | None = None,
-        priors: np.ndarray | None = None,
+        priors: Callable[[slice], np.ndarray] | None = None,
     ) -> np.ndarray:
-        """From each channel's standardised values and, for a network that follows a fit, its place and `closeness`."""
+        """From each channel's standardised values and, for a network that follows a fit, its place and `closeness`.
+
+        `priors` gives the closeness over a slab of the first axis, so that all the work on a slab stays in the cache.
+        """
         shape, greys = values[0].shape, GREY_INPUTS * len(values)
-        out = np.empty((greys + (0 if priors is None else PLACE_INPUTS + len(priors)), *shape), np.float32)
+        out = aligned(greys + (0 if priors is None else PLACE_INPUTS + len(priors(slice(0)))), *shape)
+        pairs = list(zip(values, normalisations, strict=True))
+        planes = [locally_normalised(Volume(own, np.eye(4)), by, self.window).array for own, by in pairs]
 
-        def fill(index: int) -> None:
-            if index == len(values):
-                if placing is not None and priors is not None:
-                    out[greys : greys + PLACE_INPUTS] = lattice_points(placing, shape).T.reshape(PLACE_INPUTS, *shape)
-                    out[greys + PLACE_INPUTS :] = priors
-                return
-            own, by = values[index], normalisations[index]
-            out[GREY_INPUTS * index] = np.clip(self.contrast * (by.apply(own) - 0.5), -self.contrast, self.contrast)
-            out[GREY_INPUTS * index + 1] = locally_normalised(Volume(own, np.eye(4)), by, self.window).array
+        def fill(slab: slice) -> None:
+            part = out[:, slab]
+            for index, (own, by) in enumerate(pairs):
+                np.clip(
+                    self.contrast * (by.apply(own[slab]) - 0.5),
+                    -self.contrast,
+                    self.contrast,
+                    out=part[GREY_INPUTS * index],
+                )
+                part[GREY_INPUTS * index + 1] = planes[index][slab]
+            if placing is not None and priors is not None:
+                x, y, z = (np.arange(size, dtype=np.float32) for size in shape)
+                for place, (i, j, k, shift) in zip(part[greys:], placing[:3].astype(np.float32), strict=False):
+                    np.add.outer(i * x[slab] + shift, np.add.outer(j * y, k * z), out=place)
+                part[greys + PLACE_INPUTS :] = priors(slab)
 
-        parallel_map(fill, range(len(values) + 1))
+        parallel_slabs(fill, shape[0], out.size // 2)
         return out
 
     def check(self) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -28,6 +30,8 @@ class Parts:
     mean_error: float = 0.5  # in voxels of the overview: parts are dropped until the rest fit within these
     largest_error: float = 1.5
     fewest_kept: int = 3
+    dropped_share: float = 0.7  # of the worst error: all parts that lie as far off are dropped together
+    sure_share: float = 0.5  # if a start keeps more than this share of the parts, no more are tried
 
     def candidates(self, plane: Volume, spacing: float, peaks: int) -> Candidates:
         """Peaks for each part, scored by log probability."""
@@ -39,13 +43,16 @@ class Parts:
     def starts(self, found: Candidates, shape: Appearance, spacing: float, count: int) -> list[State]:
         """Up to `count` starts: the graph's best match, then other places where many parts agree."""
         reference = shape.mesh.nodes[self.nodes]
-        choices = [self.geometry.match(*found), *_voted_choices(self, found, reference, spacing, count - 1)]
+        choices = chain([self.geometry.match(*found)], _voted_choices(self, found, reference, spacing, count - 1))
         states: list[State] = []
         for choice in choices:
             present = np.flatnonzero(choice >= 0)
             nodes, positions = self.nodes[present], found.positions[present, choice[present]]
             if len(present) and not any(np.median(_errors(shape, old, nodes, positions)) < spacing for old in states):
-                states.append(fit_without_outliers(self, shape, nodes, positions, spacing))
+                state, kept = fit_without_outliers(self, shape, nodes, positions, spacing)
+                states.append(state)
+                if kept > self.sure_share * len(self.nodes):
+                    break
         return states
 
     def check(self) -> None:
@@ -62,32 +69,34 @@ def _errors(shape: Appearance, state: State, nodes: np.ndarray, positions: np.nd
 
 def fit_without_outliers(
     parts: Parts, shape: Appearance, nodes: np.ndarray, positions: np.ndarray, spacing: float
-) -> State:
-    """Fit the shape model, and drop the worst part until the rest lie close to it."""
+) -> tuple[State, int]:
+    """Fit the shape model, and drop the worst parts until the rest lie close to it. Also give how many are left."""
     while True:
         state = shape.fit_nodes(nodes, positions, spacing)
         errors = _errors(shape, state, nodes, positions)
         close = errors.mean() < parts.mean_error * spacing and errors.max() < parts.largest_error * spacing
         if close or len(nodes) <= parts.fewest_kept:
-            return state
-        nodes, positions = np.delete(nodes, errors.argmax()), np.delete(positions, errors.argmax(), axis=0)
+            return state, len(nodes)
+        count = np.clip(np.count_nonzero(errors < parts.dropped_share * errors.max()), parts.fewest_kept, None)
+        kept = np.sort(np.argsort(errors, kind="stable")[: min(count, len(nodes) - 1)])
+        nodes, positions = nodes[kept], positions[kept]
 
 
 def _voted_choices(
     parts: Parts, found: Candidates, reference: np.ndarray, spacing: float, count: int
-) -> list[np.ndarray]:
+) -> Iterator[np.ndarray]:
     """Groups of candidates that agree with one of them on where the model is. No two groups share a candidate.
 
     The graph falls apart when many parts are missing, as in a cut scan; a vote does not.
     """
     part, peak = np.nonzero(found.scores > 0)
     if not count or not len(part):
-        return []
+        return
     origins, scores = found.positions[part, peak] - reference[part], found.scores[part, peak]
     slack = spacing + parts.pose_slack * np.linalg.norm(reference[:, None] - reference, axis=2)[part[:, None], part]
     squares = (origins**2).sum(axis=1)
     support = scores * np.maximum(1 - (squares[:, None] + squares - 2 * origins @ origins.T) / slack**2, 0)
-    choices, least = [], parts.weakest_vote * support.sum(axis=1).max()
+    least = parts.weakest_vote * support.sum(axis=1).max()
     for _ in range(count):
         totals = support.sum(axis=1)
         if totals.max() < least:
@@ -96,6 +105,5 @@ def _voted_choices(
         group = np.argsort(votes)[len(votes) - np.count_nonzero(votes) :]
         choice = np.full(len(reference), -1)
         choice[part[group]] = peak[group]  # the strongest of a part's votes is written last
-        choices.append(choice)
+        yield choice
         support[group] = support[:, group] = 0
-    return choices

@@ -10,7 +10,8 @@ import numpy as np
 from fastseg.core.checks import require, require_array
 from fastseg.core.errors import InputError
 from fastseg.core.modality import AIR_HU, sparse_values
-from fastseg.core.volume import Box, Grid, Volume, corners
+from fastseg.core.threads import parallel_slabs
+from fastseg.core.volume import Box, Grid, Volume, corners, memory_order
 from fastseg.geometry.resampling import resampling_matrix, sample_grid, separable, smooth
 
 CT_RANGE = (AIR_HU, 2000.0)  # padding lies below it, and metal above
@@ -80,6 +81,13 @@ def learn_normalisation(ct: bool, values: np.ndarray) -> Normalisation:
     return replace(plain_normalisation(True), curve=curve.astype(np.float32))
 
 
+def sorted_quantile(values: np.ndarray, share: float) -> float:
+    """NumPy sorts several times as quickly as it finds a quantile."""
+    at, part = divmod(share * (len(values) - 1), 1)
+    low, high = float(values[int(at)]), float(values[min(int(at) + 1, len(values) - 1)])
+    return low + part * (high - low)
+
+
 def upright(volume: Volume) -> Volume:
     return volume.aligned_to(np.eye(3))
 
@@ -97,10 +105,10 @@ class WorkingScan:
     def of(cls, image: Volume, normalisation: Normalisation) -> WorkingScan:
         if normalisation.ct:
             return cls(upright(image), normalisation.reading)
-        values = sparse_values(image)
-        low = float(np.percentile(values, normalisation.dark_percentile)) if values.size else 0.0
+        values = np.sort(sparse_values(image))
+        low = sorted_quantile(values, normalisation.dark_percentile / 100) if values.size else 0.0
         above = values[values > low]  # so that padding does not count
-        scale = float(np.percentile(above, normalisation.bright_percentile)) - low if above.size else 1.0
+        scale = sorted_quantile(above, normalisation.bright_percentile / 100) - low if above.size else 1.0
         return cls(upright(image), normalisation.reading, low, scale)
 
     @property
@@ -108,11 +116,17 @@ class WorkingScan:
         return tuple(slice(0, size) for size in self.volume.shape)
 
     def _values(self, raw: np.ndarray) -> np.ndarray:
-        values = raw.astype(np.float32, order="K")
-        if (self.offset, self.scale) != (0, 1):
-            values -= self.offset
-            values /= self.scale
-        np.clip(values, self.reading.low, self.reading.high, out=values)
+        values, order = np.empty_like(raw, np.float32), memory_order(raw)
+
+        def convert(slab: slice) -> None:
+            own = values.transpose(order)[slab]
+            own[...] = raw.transpose(order)[slab]
+            if (self.offset, self.scale) != (0, 1):
+                own -= self.offset
+                own /= self.scale
+            own.clip(self.reading.low, self.reading.high, out=own)
+
+        parallel_slabs(convert, raw.shape[order[0]], raw.size // 2)
         if raw.dtype.kind == "f" and np.isnan(values.sum()):
             return _fill_missing(values, self.reading.background)
         return values
@@ -169,7 +183,10 @@ def locally_normalised(region: Volume, normalisation: Normalisation, window_mm: 
     sigmas = window_mm / region.spacing
     toned = normalisation.apply(region.array)
     detail = toned - smooth(toned, sigmas)
-    return Volume(detail / np.sqrt(smooth(detail * detail, sigmas) + normalisation.flat_contrast**2), region.affine)
+    variance = smooth(detail * detail, sigmas)
+    variance += normalisation.flat_contrast**2
+    detail /= np.sqrt(variance, out=variance)
+    return Volume(detail, region.affine)
 
 
 def squared_up(plane: Volume, spacing: float) -> Volume:

@@ -9,6 +9,7 @@ from fastseg.core.checks import check_settings
 CHOICES = {"modality": ("auto", "ct", "mr"), "mirror": ("auto", "never"), "last_stage": ("network", "regressors")}
 RANGES = {
     "parts": (4, 128),
+    "part_kinds": (1, 4),
     "candidates": (1, 64),
     "starts": (1, 32),
     "modes": (1, 256),
@@ -32,6 +33,7 @@ class Settings:
     frame_voxels: int = 100_000  # the most voxels in a reference frame
     stiffness: float = 1.0  # of the mesh in registration
     parts: int = 32
+    part_kinds: int = 1  # of the sizes and resolutions of template, coarsest first
     candidates: int = 10  # peaks kept for each part
     starts: int = 12  # of the global search
     modes: int = 60  # the most in an appearance model
@@ -54,7 +56,9 @@ class Settings:
 
 PRESETS = {
     "default": Settings(),
-    "paper": Settings(parts=18, starts=1, local_models=100_000, last_stage="regressors", calibration_fits=160),
+    "paper": Settings(
+        parts=18, part_kinds=4, starts=1, local_models=100_000, last_stage="regressors", calibration_fits=160
+    ),
 }
 SMALL: dict[str, object] = {
     "frame_voxels": 15_000,

@@ -5,7 +5,6 @@ Only the voxels in doubt are looked at. A small network judges each from the gre
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,20 +17,25 @@ from fastseg.core.checks import require, require_array
 from fastseg.core.threads import parallel_ranges
 from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.resampling import sample
+from fastseg.kernels.doubts import near_zero
 from fastseg.network.feature_maps import round_up
 from fastseg.network.unet import Network
 
-CHUNK_VOXELS = 16_384
+CHUNK_VOXELS = 8192
 SHEET = (32, 32)  # rows are laid out as sheets of this size for the network
 SHAPE_INPUTS = 4  # the coarse logit, and the normal
 
 
 @dataclass(frozen=True)
 class Greys:
-    """A scan's channels, each as a function from positions (..., 3) in voxels of `grid` to grey levels."""
+    """A scan's channels, each as a function from positions (steps, 3, n) in voxels of `grid` to grey levels."""
 
     grid: Grid
     channels: Sequence[Callable[[np.ndarray], np.ndarray]]
+
+
+def indices_of(doubts: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(doubts[:, :3].T.astype(np.intp))
 
 
 def as_sheets(rows: np.ndarray) -> np.ndarray:
@@ -56,33 +60,23 @@ class Profiles:
         return channels * (len(self.along) + 4) + SHAPE_INPUTS + self.slots
 
     def in_doubt(self, grid: Grid, coarse: Volume) -> tuple[Volume, np.ndarray]:
-        """The coarse logits on a box of the scan's grid, and the flat indices of the voxels in doubt."""
+        """The coarse logits on a box of the scan's grid; and for each voxel in doubt, its indices and gradient."""
         box, values = logits_on(grid, coarse, -self.doubt)
-        field = Volume(values, grid.crop(box).affine)
-        places = np.flatnonzero((values > -self.doubt) & (values < self.doubt))
-        slopes = np.sqrt((self._gradients(field, places)[1] ** 2).sum(axis=0))
-        return field, places[np.abs(values.ravel()[places]) < self.reach * slopes]
+        field = Volume(np.ascontiguousarray(values), grid.crop(box).affine)
+        gains = (self.axes / (2 * field.spacing)).astype(np.float32)
+        return field, near_zero(field.array, gains, np.float32(self.doubt), np.float32(self.reach))
 
-    def _gradients(self, field: Volume, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The indices (3, n) of some of a field's voxels, and its change there for each millimetre along `axes`."""
-        voxels, flat = np.array(np.unravel_index(places, field.shape)), field.array.ravel()
-        gradients = np.zeros(voxels.shape, np.float32)
-        for axis in np.flatnonzero(self.axes).tolist():
-            stride, at = math.prod(field.shape[axis + 1 :]), voxels[axis]
-            after, before = places + stride * (at < field.shape[axis] - 1), places - stride * (at > 0)
-            gradients[axis] = (flat[after] - flat[before]) / float(2 * field.spacing[axis])
-        return voxels, gradients
-
-    def rows(self, greys: Greys, field: Volume, places: np.ndarray, slot: int) -> np.ndarray:
-        """The network's input (inputs, n) for some of a field's voxels."""
-        (voxels, normals), flat = self._gradients(field, places), field.array.ravel()
+    def rows(self, greys: Greys, field: Volume, doubts: np.ndarray, slot: int) -> np.ndarray:
+        """The network's input (inputs, n) for some of a field's voxels in doubt."""
+        voxels, normals = np.split(doubts.T.copy(), 2)
         normals /= np.sqrt((normals**2).sum(axis=0)) + np.float32(1e-6)
         spacing = field.spacing.astype(np.float32)[:, None]
         tangents = np.cross(normals, np.eye(3, dtype=np.float32)[2 - self.axes[::-1].argmin()], axis=0)
         first = np.rint(greys.grid.to_voxels(field.affine[:3, 3]))[:, None]
         steps = [normals * distance for distance in self.along] + [tangents * self.across, tangents * -self.across]
-        points = ((voxels + first).astype(np.float32) + np.array(steps, np.float32) / spacing).transpose(0, 2, 1)
-        rows = [flat[places][None] / np.float32(self.doubt), normals, np.zeros((self.slots, len(places)), np.float32)]
+        points = (voxels + first).astype(np.float32) + np.array(steps, np.float32) / spacing
+        logits = field.array[indices_of(doubts)] / np.float32(self.doubt)
+        rows = [logits[None], normals, np.zeros((self.slots, len(doubts)), np.float32)]
         rows[-1][slot] = 1
         for grey in greys.channels:
             values = grey(points)
@@ -101,7 +95,7 @@ def _grey_sampler(
 ) -> Callable[[np.ndarray], np.ndarray]:
     def grey(voxels: np.ndarray) -> np.ndarray:
         ends = np.array(scan.volume.shape) - 1
-        inside = [np.clip(np.nan_to_num(voxels[..., axis]), 0, float(ends[axis])) for axis in range(3)]
+        inside = [np.fmin(np.fmax(voxels[:, axis], 0), float(ends[axis])) for axis in range(3)]
         box = tuple(slice(int(along.min()), int(np.ceil(along.max())) + 1) for along in inside)
         points = np.stack([along - part.start for along, part in zip(inside, box, strict=True)], axis=-1)
         values = sample(scan.region(box, scan.volume.spacing).array, points)
@@ -130,14 +124,14 @@ class SurfaceClassifier:
         """One structure's logits on the scan's own voxels."""
         if coarse is None:
             return None
-        field, places = self.profiles.in_doubt(greys.grid, coarse)
+        field, doubts = self.profiles.in_doubt(greys.grid, coarse)
 
         def change(start: int, stop: int) -> np.ndarray:
-            rows = self.profiles.rows(greys, field, places[start:stop], slot)
+            rows = self.profiles.rows(greys, field, doubts[start:stop], slot)
             return self.network.logits(as_sheets(rows)).ravel()[: stop - start]
 
-        if len(places):
-            field.array.ravel()[places] += np.concatenate(parallel_ranges(change, len(places), CHUNK_VOXELS))
+        if len(doubts):
+            field.array[indices_of(doubts)] += np.concatenate(parallel_ranges(change, len(doubts), CHUNK_VOXELS))
         return field if field.array.size else None
 
     def check_for(self, channels: int, slots: int) -> None:

@@ -17,6 +17,8 @@ from fastseg.core.arguments import check_whole
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
+SLAB_VALUES = 2**17  # stay in the cache, and outlast the waking of a thread
+
 _budget: ContextVar[int | None] = ContextVar("fastseg_threads", default=None)
 
 
@@ -101,3 +103,9 @@ def parallel_map(function: Callable[[Item], Output], items: Iterable[Item]) -> l
 def parallel_ranges(function: Callable[[int, int], Output], count: int, size: int) -> list[Output]:
     """Call `function(start, stop)` over chunks of a fixed size, so that results do not depend on the thread count."""
     return parallel_map(lambda start: function(start, min(start + size, count)), range(0, count, size))
+
+
+def parallel_slabs(function: Callable[[slice], Output], rows: int, values: int) -> list[Output]:
+    """Call `function` on slabs that cover the first axis of an array, which has so many rows and values."""
+    size = -(-rows // max(round(values / SLAB_VALUES), 1))
+    return parallel_ranges(lambda start, stop: function(slice(start, stop)), rows, max(size, 1))

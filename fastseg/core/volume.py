@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import permutations, product
@@ -26,6 +27,16 @@ def transform(affine: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points) @ affine[:3, :3].T + affine[:3, 3]
 
 
+def _spacing(affine: np.ndarray) -> list[float]:
+    return [math.hypot(*column) for column in affine[:3, :3].T.tolist()]
+
+
+def _voxel_mm3(affine: np.ndarray) -> float:
+    """Written out, because a fit makes hundreds of volumes and NumPy's determinant is slow to call."""
+    (a, b, c), (d, e, f), (g, h, i) = affine[:3, :3].tolist()
+    return abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+
+
 def corners(low: ArrayLike, high: ArrayLike) -> np.ndarray:
     """The eight corners of a box, (8, 3)."""
     return np.array(list(product(*np.stack([low, high], axis=1))), dtype=np.float64)
@@ -36,16 +47,22 @@ def neighbour_offsets(shape: tuple[int, ...]) -> np.ndarray:
     return np.array([shape[1] * shape[2], shape[2], 1]) @ (np.indices((3, 3, 3)).reshape(3, -1) - 1)
 
 
+def memory_order(array: np.ndarray) -> list[int]:
+    """An array's axes, from the slowest in memory to the fastest."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
 def bounding_box(mask: np.ndarray) -> Box:
     """The smallest box that holds every non-zero voxel; of size zero if there is none."""
-    box = [slice(0, size) for size in mask.shape]
-    # The slowest axis in memory goes first, so that only one pass reads the whole array.
-    for axis in np.argsort(np.abs(mask.strides))[::-1]:
-        used = np.flatnonzero(mask[tuple(box)].any(axis=tuple(a for a in range(3) if a != axis)))
-        if not used.size:
-            return (slice(0, 0),) * 3
-        box[axis] = slice(int(used[0]), int(used[-1]) + 1)
-    return tuple(box)
+    order = memory_order(mask)
+    # NumPy is quick only along whole planes, so the slowest axis goes first.
+    planes = mask.transpose(order)
+    first = planes.any(axis=(1, 2)).nonzero()[0]
+    if not first.size:
+        return (slice(0, 0),) * 3
+    shadow = planes[first[0] : first[-1] + 1].any(axis=0)
+    used = first, shadow.any(axis=1).nonzero()[0], shadow.any(axis=0).nonzero()[0]
+    return tuple(slice(int(used[at][0]), int(used[at][-1]) + 1) for at in map(order.index, range(3)))
 
 
 def padded_box(box: Box, pads: Sequence[int], shape: Sequence[int]) -> Box:
@@ -78,11 +95,11 @@ class Grid:
     @property
     def spacing(self) -> np.ndarray:
         """Millimetres per step along each array axis."""
-        return np.linalg.norm(self.affine[:3, :3], axis=0)
+        return np.array(_spacing(self.affine))
 
     @property
     def voxel_ml(self) -> float:
-        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+        return _voxel_mm3(self.affine) / 1000
 
     def to_patient(self, voxels: ArrayLike) -> np.ndarray:
         return transform(self.affine, voxels)
@@ -98,10 +115,10 @@ class Grid:
 
     def box_around(self, points: ArrayLike, margin_mm: float = 0.0) -> Box:
         """The voxels that cover patient points (..., 3) and a margin, clipped to the grid; may be of size zero."""
-        voxels = self.to_voxels(points).reshape(-1, 3)
+        voxels = self.to_voxels(points).reshape(-1, 3).T.copy()
         margin = margin_mm / self.spacing
-        low = np.clip(np.floor(voxels.min(axis=0) - margin + 1e-3), 0, self.shape).astype(int)
-        high = np.clip(np.ceil(voxels.max(axis=0) + margin - 1e-3) + 1, low, self.shape).astype(int)
+        low = np.clip(np.floor(voxels.min(axis=1) - margin + 1e-3), 0, self.shape).astype(int)
+        high = np.clip(np.ceil(voxels.max(axis=1) + margin - 1e-3) + 1, low, self.shape).astype(int)
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
     def crop(self, box: Box) -> Grid:
@@ -158,7 +175,7 @@ class Volume:
         if affine.shape != (4, 4) or affine.dtype.kind not in "iuf" or not np.isfinite(affine).all():
             raise InputError("a volume needs a finite 4 × 4 affine")
         affine = affine.astype(np.float64)
-        if abs(np.linalg.det(affine[:3, :3])) <= 1e-6 * np.linalg.norm(affine[:3, :3], axis=0).prod():
+        if _voxel_mm3(affine) <= 1e-6 * math.prod(_spacing(affine)):
             raise InputError("the affine is singular: its voxels have no volume")
         if any(np.shape(other) != array.shape for other in self.others):
             raise InputError("the channels of a volume must have one shape")
@@ -203,7 +220,8 @@ class Volume:
     def aligned_to(self, directions: np.ndarray) -> Volume:
         """A view whose array axes run as nearly as they can along the columns of `directions` (3 × 3, RAS)."""
         cosines = (directions / np.linalg.norm(directions, axis=0)).T @ (self.affine[:3, :3] / self.spacing)
-        order = max(permutations(range(3)), key=lambda axes: sum(abs(cosines[i, a]) for i, a in enumerate(axes)))
+        x, y, z = np.abs(cosines).tolist()
+        order = max(permutations(range(3)), key=lambda axes: x[axes[0]] + y[axes[1]] + z[axes[2]])
         array, affine = self.array.transpose(order), self.affine[:, [*order, 3]]
         for axis, old in enumerate(order):
             if cosines[axis, old] < 0:

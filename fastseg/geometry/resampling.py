@@ -2,31 +2,52 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastseg.core.volume import Volume
+from fastseg.core.threads import parallel_ranges
+from fastseg.core.volume import Volume, memory_order
 from fastseg.kernels.warp import sample_points
+
+BLOCK_ROWS = 24  # of a matrix are applied at once, to just the stretch of an axis that they read
+FEWEST_PRODUCTS = 8e6  # a smaller job is done whole
+
+
+def _along_middle(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """From (a, old, b) to (a, new, b)."""
+    out = np.empty((len(array), len(matrix), array.shape[2]), np.float32)
+
+    def multiply(rows: slice, read: slice) -> None:
+        if array.shape[2] == 1:
+            np.matmul(array[:, read, 0], matrix[rows, read].T, out=out[:, rows, 0])
+        else:
+            np.matmul(matrix[rows, read], array[:, read], out=out[:, rows])
+
+    def block(start: int, stop: int) -> None:
+        used = matrix[start:stop].any(axis=0)
+        multiply(slice(start, stop), slice(used.argmax(), len(used) - used[::-1].argmax()))
+
+    if array.size * len(matrix) < FEWEST_PRODUCTS:
+        multiply(slice(None), slice(None))
+    else:
+        parallel_ranges(block, len(matrix), -(-len(matrix) // max(round(len(matrix) / BLOCK_ROWS), 2)))
+    return out
 
 
 def separable(array: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.ndarray:
     """Multiply each axis by its (new, old) matrix, or leave it for None. The result is float32 in C order."""
-    order = np.argsort(np.abs(array.strides), kind="stable")[::-1]  # work in memory order, and transpose the result
+    order = memory_order(array)  # work in that order, and transpose the result
     out = np.ascontiguousarray(array.transpose(order), np.float32)
-    for axis in np.argsort(out.shape, kind="stable"):  # the longest axis costs most, so it goes once the rest shrank
-        matrix = matrices[order[axis]]
-        if matrix is None:
-            continue
-        if axis == 0:
-            out = (matrix @ out.reshape(len(out), -1)).reshape(-1, *out.shape[1:])
-        elif axis == 1:
-            out = matrix @ out
-        else:
-            out = (out.reshape(-1, out.shape[2]) @ matrix.T).reshape(*out.shape[:2], -1)
-    return np.ascontiguousarray(out.transpose(np.argsort(order)))
+    steps = [(axis, matrix) for axis in range(3) if (matrix := matrices[order[axis]]) is not None]
+    for axis, matrix in sorted(steps, key=lambda step: len(step[1]) / max(step[1].shape[1], 1)):
+        before, (size, *after) = out.shape[:axis], out.shape[axis:]
+        out = _along_middle(matrix, out.reshape(math.prod(before), size, math.prod(after)))
+        out = out.reshape(*before, len(matrix), *after)
+    return np.ascontiguousarray(out.transpose([order.index(axis) for axis in range(3)]))
 
 
 def resampling_matrix(size: int, first: float, step: float, count: int) -> np.ndarray | None:

@@ -204,10 +204,13 @@ def add_rows(source: np.ndarray, read: np.ndarray, factor: np.float32, write: np
 
 
 @kernel
-def interleave(channels: np.ndarray, features: np.ndarray, back: bool) -> None:
-    """Copy (channels, voxels) into a feature map or, if `back`, out of it."""
-    for first in range(0, channels.shape[1], CACHED_VOXELS):
-        last = min(first + CACHED_VOXELS, channels.shape[1])
+def interleave(channels: np.ndarray, features: np.ndarray, start: int, stop: int, back: bool) -> None:
+    """Copy a range of (channels, voxels) into a feature map, whose other lanes become zero; if `back`, out of it."""
+    last_block = features[len(features) - 1].ravel()
+    for first in range(start, stop, CACHED_VOXELS):
+        last = min(first + CACHED_VOXELS, stop)
+        for voxel in range(first, first if back else last):
+            store(last_block, voxel * LANES, spread(np.float32(0)))
         for channel in range(len(channels)):
             row, lane = channels[channel, first:last], features[channel // LANES, first:last, channel % LANES]
             for i in range(len(row)):

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastseg.kernels.jit import kernel
 from fastseg.kernels.simd import LANES, PIXEL_TILE, pixels_by_templates
+from fastseg.kernels.vectors import below, load
 
 
 @kernel
@@ -42,12 +43,9 @@ def find_peaks(
     On entry `scores` hold the lowest response that counts.
     """
     last = scores.shape[1] - 1
-    lowest = scores[:, last].copy()
+    lowest, flat = scores[:, last].copy(), responses.ravel()
     for voxel in range(start, stop):
-        rivals = 0
-        for lane in range(LANES):
-            rivals += responses[np.uint64(voxel), lane] > lowest[lane]
-        for lane in range(LANES if rivals else 0):
+        for lane in range(LANES if below(load(lowest, 0), load(flat, voxel * LANES)) else 0):
             value = responses[voxel, lane]
             if value <= lowest[lane]:
                 continue

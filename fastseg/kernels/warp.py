@@ -111,14 +111,15 @@ def _span(nodes: np.ndarray, corners: tuple, axis: int, size: int) -> tuple:
 
 
 @inline
-def _narrowed(low: np.float32, high: np.float32, value: np.float32, rise: np.float32) -> tuple:
-    """The part of a range of k in which a barycentric weight, value + k * rise, is not negative."""
-    value += np.float32(1e-4)  # so that no voxel slips between two faces
-    if rise > 0:
-        return max(low, -value / rise), high
-    if rise < 0:
-        return low, min(high, -value / rise)
-    return (low, high) if value >= 0 else (ONE, ZERO)
+def _narrowed(low: np.float32, high: np.float32, value: np.float32, run: np.float32) -> tuple:
+    """The part of a range of k in which a barycentric weight, value + k / run, is not negative."""
+    end = (np.float32(-1e-4) - value) * run  # so that no voxel slips between two faces
+    return max(low, end if run > 0 else low), min(high, high if run > 0 else end)
+
+
+@inline
+def _run(rise: np.float32) -> np.float32:
+    return ONE / (rise if abs(rise) > np.float32(1e-12) else np.float32(1e-12))
 
 
 @kernel
@@ -142,15 +143,16 @@ def unwarp_voxels(
         to_b, to_c, to_d = edge(reference, a, b), edge(reference, a, c), edge(reference, a, d)
         rises = row_b[2] * scale, row_c[2] * scale, row_d[2] * scale
         by_x, by_y, by_z = (to_b[0], to_c[0], to_d[0]), (to_b[1], to_c[1], to_d[1]), (to_b[2], to_c[2], to_d[2])
+        runs = _run(rises[0]), _run(rises[1]), _run(rises[2]), _run(-(rises[0] + rises[1] + rises[2]))
         for i in range(i_low, i_high):
             for j in range(j_low, j_high):
                 offset = np.float32(i) - nodes[a, 0], np.float32(j) - nodes[a, 1], np.float32(k_low) - nodes[a, 2]
                 weights = u, v, w = dot(row_b, offset) * scale, dot(row_c, offset) * scale, dot(row_d, offset) * scale
-                low, high = _narrowed(ZERO, np.float32(k_high - k_low - 1), u, rises[0])
-                low, high = _narrowed(low, high, v, rises[1])
-                low, high = _narrowed(low, high, w, rises[2])
-                low, high = _narrowed(low, high, ONE - u - v - w, -(rises[0] + rises[1] + rises[2]))
-                if not low <= high:
+                low, high = _narrowed(ZERO, np.float32(k_high - k_low - 1), u, runs[0])
+                low, high = _narrowed(low, high, v, runs[1])
+                low, high = _narrowed(low, high, w, runs[2])
+                low, high = _narrowed(low, high, ONE - u - v - w, runs[3])
+                if not np.ceil(low) <= high:
                     continue
                 for k in range(int(np.ceil(low)), int(high) + 1):
                     x = reference[a, 0] + dot(weights, by_x) + np.float32(k) * dot(rises, by_x)

@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastseg.kernels.jit import kernel
+from fastseg.kernels.simd import LANES
+from fastseg.kernels.vectors import add, load, multiply, spread, store
 from fastseg.kernels.warp import covers, cross, dot, interpolate
 
 
@@ -17,9 +19,10 @@ def match_gradient(
 ) -> None:
     """Add each node's share of the squared difference between `planes` (p, X, Y, Z) at `points` and `target` (p, n).
 
-    `out` is (nodes, 12): the gradient of half the sum, then the 3 × 3 Gauss-Newton matrix, lumped onto the nodes.
+    A row of `out` (nodes, LANES) begins with the gradient of half the sum, then the 3 × 3 Gauss-Newton matrix, lumped
+    onto the nodes.
     """
-    terms = np.empty(12, np.float32)
+    terms, sums = np.zeros(LANES, np.float32), out.ravel()
     for plane in range(len(planes)):
         image = planes[plane]
         for i in range(len(points)):
@@ -32,9 +35,8 @@ def match_gradient(
             for row, factor in enumerate((value - target[plane, i], dx, dy, dz)):
                 terms[3 * row], terms[3 * row + 1], terms[3 * row + 2] = factor * dx, factor * dy, factor * dz
             for corner in range(4):
-                node, weight = np.uint32(corners[i, corner]), weights[i, corner]
-                for term in range(12):
-                    out[node, term] += weight * terms[term]
+                at = corners[i, corner] * LANES
+                store(sums, at, add(load(sums, at), multiply(spread(weights[i, corner]), load(terms, 0))))
 
 
 @kernel

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,26 +13,19 @@ from fastseg.core.threads import current_budget, parallel_ranges
 from fastseg.kernels import convolution
 from fastseg.kernels.simd import EVEN_TILE, LANES, TILE
 from fastseg.kernels.winograd import POINTS, SIDE
+from fastseg.network.memory import aligned
 
 GROUP_VOXELS = 24  # the fewest rows of a product: each filter is read once for so many tiles
 CHUNKS_A_THREAD = 2
-FEWEST_SHARED_VOXELS = 4000  # blocks of voxels: waking a thread takes longer than a smaller layer
+FEWEST_SHARED_VOXELS = 16_000  # blocks of voxels: waking a thread takes longer than mixing fewer
 
-# glibc gives memory back to the system until it has freed one block this large. Without this, each layer's output
-# would be paged in afresh, which takes a quarter of the time.
+# glibc gives memory back to the system until it has freed one block this large. Without this, each large
+# temporary array of a fit would be paged in afresh.
 np.empty(2**25 - 2**13, np.uint8)
 
 
 def round_up(count: int, multiple: int = LANES) -> int:
     return -(-count // multiple) * multiple
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """An empty float32 array in which no vector straddles two cache lines."""
-    size = math.prod(shape)
-    room = np.empty(size + LANES, np.float32)
-    first = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) // room.itemsize % LANES
-    return room[first : first + size].reshape(shape)
 
 
 class Filters(NamedTuple):
@@ -54,7 +46,7 @@ def pack_filters(weights: np.ndarray, bias: np.ndarray) -> Filters:
     blocked = weights.reshape(across, taps // across, -1, min(inputs, LANES), whole[2] // LANES, LANES)
     values = np.ascontiguousarray(blocked.transpose(0, 4, 2, 1, 3, 5), np.float32).reshape(across, -1)
     if taps > 1:
-        points = _aligned(POINTS, values.shape[1] + LANES)
+        points = aligned(POINTS, values.shape[1] + LANES)
         convolution.transform_filters(values, points, False)
         values = points
     padded = np.zeros(whole[2], np.float32)
@@ -72,39 +64,40 @@ class Layout:
     tiling: convolution.Tiling
 
     def _empty(self, channels: int) -> np.ndarray:
-        return _aligned(round_up(channels) // LANES, self.length, LANES)
+        return aligned(round_up(channels) // LANES, self.length, LANES)
 
-    def zeros(self, channels: int) -> np.ndarray:
-        features = self._empty(channels)
-        features.fill(0)
-        return features
+    def _share(self, work: Callable[[int, int], None], count: int, multiple: int, blocks: int) -> None:
+        """Each voxel's sums are the same however the work is cut, so the cut may follow the number of threads."""
+        threads = current_budget()
+        if threads == 1 or len(self.voxels) * blocks <= FEWEST_SHARED_VOXELS:
+            work(0, count)
+        else:
+            parallel_ranges(work, count, round_up(-(-count // (CHUNKS_A_THREAD * threads)), multiple))
 
     def pack(self, channels: np.ndarray) -> np.ndarray:
         """A feature map from (channels, X, Y, Z)."""
-        features = self.zeros(len(channels))
-        convolution.interleave(np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1), features, False)
+        features, voxels = self._empty(len(channels)), len(self.voxels)
+        flat = np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1)
+        self._share(lambda a, b: convolution.interleave(flat, features, a, b, False), voxels, LANES, len(features))
+        features[:, voxels:] = 0
         return features
 
     def unpack(self, features: np.ndarray, count: int) -> np.ndarray:
-        channels = np.empty((count, len(self.voxels)), np.float32)
-        convolution.interleave(channels, features, True)
+        channels = aligned(count, voxels := len(self.voxels))
+        self._share(lambda a, b: convolution.interleave(channels, features, a, b, True), voxels, LANES, len(features))
         return channels.reshape(count, *self.shape)
 
     def convolve(self, features: np.ndarray, filters: Filters, rectify: bool) -> np.ndarray:
-        """Each voxel's sums are the same however the work is cut, so the cut may follow the number of threads."""
         out, voxels = self._empty(len(filters.bias)), len(self.voxels)
-        shared = current_budget() > 1 and voxels * len(out) * len(features) > FEWEST_SHARED_VOXELS
-        chunks = CHUNKS_A_THREAD * current_budget() if shared else 1
+        blocks, tiling = len(out) * len(features), self.tiling
         if filters.taps == 1:
             mixing = features, filters.values, filters.bias, rectify
-            parallel_ranges(
-                lambda a, b: convolution.mix(*mixing, a, b, out), voxels, round_up(-(-voxels // chunks), TILE)
-            )
+            self._share(lambda a, b: convolution.mix(*mixing, a, b, out), voxels, TILE, blocks)
         else:
-            tiles = len(self.tiling.reads)
-            common = features, self.tiling, filters.values, filters.taps // 9, filters.bias, rectify
-            size = round_up(-(-tiles // chunks), self.tiling.group)
-            parallel_ranges(lambda a, b: convolution.convolve(*common, a, b, out), tiles, size)
+            common = features, tiling, filters.values, filters.taps // 9, filters.bias, rectify
+            self._share(
+                lambda a, b: convolution.convolve(*common, a, b, out), len(tiling.reads), tiling.group, 4 * blocks
+            )
         out[:, voxels:] = 0
         return out
 
@@ -117,7 +110,7 @@ class Layout:
         if taps == 1:
             convolution.mix_gradient(features, gradient, channels, flat)
         else:
-            points = _aligned(POINTS, flat.shape[1] + LANES)
+            points = aligned(POINTS, flat.shape[1] + LANES)
             points.fill(0)
             convolution.filter_gradient(features, self.tiling, gradient, taps // 9, channels, points)
             convolution.transform_filters(flat, points, True)
@@ -130,22 +123,31 @@ class Layout:
     def pool(self, features: np.ndarray, along: int, factor: float) -> np.ndarray:
         """Sums over 2 × 2 × `along` voxels, times `factor`."""
         layout, parents = _pooling(self.shape, along)
-        coarse = layout.zeros(len(features) * LANES)
-        convolution.add_rows(features, self.voxels, np.float32(factor), parents, coarse)
+        coarse = layout._empty(len(features) * LANES)
+        coarse.fill(0)
+        self._add_rows(features, self.voxels, factor, parents, coarse)
         return coarse
 
     def add_upsampled(self, coarse: np.ndarray, along: int, factor: float, features: np.ndarray) -> np.ndarray:
         """Add a pooled map, times `factor`, to `features` in place."""
-        convolution.add_rows(coarse, _pooling(self.shape, along)[1], np.float32(factor), self.voxels, features)
+        self._add_rows(coarse, _pooling(self.shape, along)[1], factor, self.voxels, features)
         return features
+
+    def _add_rows(
+        self, source: np.ndarray, read: np.ndarray, factor: float, write: np.ndarray, out: np.ndarray
+    ) -> None:
+        def add(start: int, stop: int) -> None:
+            convolution.add_rows(source, read[start:stop], np.float32(factor), write[start:stop], out)
+
+        self._share(add, len(read), 2 * self.shape[1] * self.shape[2], len(out))  # no pooled voxel is split
 
 
 @lru_cache(maxsize=16)
 def _pooling(shape: tuple[int, ...], along: int) -> tuple[Layout, np.ndarray]:
     factors = 2, 2, along
     coarse = tuple(-(-size // factor) for size, factor in zip(shape, factors, strict=True))
-    x, y, z = np.ix_(*(np.arange(size, dtype=np.uint32) // f for size, f in zip(shape, factors, strict=True)))
-    return layout_of(coarse), ((x * coarse[1] + y) * coarse[2] + z).ravel()
+    x, y, z = (np.arange(size, dtype=np.uint32) // f for size, f in zip(shape, factors, strict=True))
+    return layout_of(coarse), np.add.outer(x * coarse[1] * coarse[2], np.add.outer(y * coarse[2], z).ravel()).ravel()
 
 
 @lru_cache(maxsize=16)

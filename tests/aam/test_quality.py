@@ -48,7 +48,7 @@ def test_a_close_match_of_a_third_beats_a_loose_match_of_everything():
     def match(share, noise):
         seen = np.arange(3000) < 3000 * share
         model, residual = rng.normal(0, 1, 3000) * seen, rng.normal(0, noise, 3000) * seen
-        return Match(None, 0.0, model + residual, residual, seen)
+        return Match(None, model + residual, residual, seen)
 
     assert match(1, 0.3).support > match(1 / 3, 0.3).support > match(1, 1.1).support > match(0.05, 0.3).support
 

@@ -21,7 +21,8 @@ VOXELS_A_THICKNESS = 4.0  # set by judgement, and tried on abdominal MR
 THIN_ALLOWANCE = 4  # thin structures may take this many times the setting `network_voxels`
 WORST_COARSENING = 1.5  # that sharing a network may cost a structure
 SPARSEST = 4.0  # a shared box may be this many times the members' own boxes together
-FREE_REACH, SHARED_REACH = 3.0, 1.9
+FREE_REACH = 3.0, 2.0  # `Band.reach` and `Band.far`
+SHARED_REACH = 1.2, 1.3
 
 
 class Misfits(NamedTuple):
@@ -107,6 +108,6 @@ def plan_bands(models: Sequence[LocalModel], data: TrainingSet, misfits: Misfits
         slots = assign_slots([models[k].global_body for k in members])
         own_widths = np.maximum(widths[members], NARROWEST_BAND * np.cbrt(spacing.prod()))
         reach = FREE_REACH if len(members) <= MOST_SLOTS else SHARED_REACH
-        return Band(tuple(members.tolist()), slots, spacing, slice_axis_of(spacing), own_widths, reach)
+        return Band(tuple(members.tolist()), slots, spacing, slice_axis_of(spacing), own_widths, *reach)
 
     return [band(members) for members in split(np.arange(len(models)))]

@@ -152,7 +152,9 @@ def _levelled(classifier: Classifier, patches: Patches) -> Classifier:
     def dice_by_shift(source: PatchSource) -> np.ndarray:
         assert source.priors is not None
         priors, targets = (np.moveaxis(layers, 3, 0) / np.float32(BYTE) for layers in (source.priors, source.targets))
-        channels = inputs.channels(source.values, patches.normalisations, source.placing, 2 * priors)
+        channels = inputs.channels(
+            source.values, patches.normalisations, source.placing, lambda slab: 2 * priors[:, slab]
+        )
         logits = classifier.with_shapes(classifier.network.logits(channels), channels)
         logits += classifier.vote / inputs.prior_gain * np.arctanh(np.clip(2 * priors - 1, -0.995, 0.995))
         found = softmax(logits) if classifier.exclusive else logistic(logits)

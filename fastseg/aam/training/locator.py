@@ -106,7 +106,7 @@ def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[
     else:
         pairs = [_local(data, index, registration, settings) for index in track(structures, "Registering")]
         models, correspondences = [model for model, _ in pairs], [whole, *(own for _, own in pairs)]
-    parts = select_parts(planes, registration, sizes.overview, settings.parts)
+    parts = select_parts(planes, registration, sizes.overview, settings)
     appearance = whole.appearance(np.ones(len(subjects), bool), settings.modes)
     poses = np.array([fit_similarity(registration.mesh.nodes, nodes).matrix for nodes in registration.nodes])
     template = atlas.template if atlas else None
@@ -115,7 +115,11 @@ def train_locator(data: TrainingSet, settings: Settings) -> tuple[Locator, list[
 
 
 def _held_out_locators(
-    locator: Locator, correspondences: list[Correspondence], atlas: Atlas | None, subjects: list[Subject], settings: Settings
+    locator: Locator,
+    correspondences: list[Correspondence],
+    atlas: Atlas | None,
+    subjects: list[Subject],
+    settings: Settings,
 ) -> list[Locator]:
     def without(held_out: np.ndarray) -> Locator:
         whole, *appearances = parallel_map(lambda c: c.appearance(~held_out, settings.modes), correspondences)

@@ -17,9 +17,7 @@ from fastseg.core.volume import Grid, Volume, transform
 from fastseg.geometry.resampling import smooth
 
 
-def mean_shape(
-    subjects: Sequence[Subject], index: int, registration: Registration, grid: Grid
-) -> tuple[float, Volume]:
+def mean_shape(subjects: Sequence[Subject], index: int, registration: Registration, grid: Grid) -> tuple[float, Volume]:
     """A structure's mean volume in mL, and the signed distance to the level set of its mean label that has it."""
     step = float(np.cbrt(grid.spacing.prod()))
     embedding = registration.mesh.embed(grid_points(grid))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -12,14 +11,14 @@ from fastseg.aam.detectors import Detectors
 from fastseg.aam.geometry import learn_geometry
 from fastseg.aam.mesh import Mesh, grid_points
 from fastseg.aam.parts import Parts
+from fastseg.aam.settings import Settings
 from fastseg.aam.training.registration import Registration, mean_where_known
 from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Volume
 from fastseg.geometry.resampling import lattice_points, sample, smooth
 
 # These were chosen on head CT and hippocampus MR.
-SIDES = (5, 7)
-COARSENESS = (1.0, 1.5)
+KINDS = ((7, 1.5), (7, 1.0), (5, 1.5), (5, 1.0))  # a template's side, and its voxel in those of the overview
 TRIAL_SCANS = (8, 20)  # the fewest and the most; between these, as many as have
 TRIAL_VOXELS = 1_000_000  # so many voxels
 TRIAL_PEAKS = 8
@@ -30,7 +29,7 @@ TRIAL_NODES = 400
 def reference_image(planes: Sequence[Volume], registration: Registration, spacing: float) -> Volume:
     """The mean of the warped planes, reaching far enough beyond the mesh for any template."""
     mesh = registration.mesh
-    reach = max(SIDES) // 2 * max(COARSENESS) * spacing
+    reach = max(side // 2 * coarseness for side, coarseness in KINDS) * spacing
     grid = Mesh(mesh.low - reach, mesh.high + reach, mesh.cells).grid_at(0.7 * spacing)
     points = grid_points(grid)
     inside, beyond = mesh.embed(points), points - np.clip(points, mesh.low, mesh.high)
@@ -83,20 +82,20 @@ def _spread(ranking: np.ndarray, positions: np.ndarray, count: int, radius: floa
     return chosen
 
 
-def select_parts(planes: Sequence[Volume], registration: Registration, spacing: float, count: int) -> Parts:
-    """Try templates of every size and resolution on nodes all over the mesh, and keep `count` good, spread ones."""
-    mesh = registration.mesh
+def select_parts(planes: Sequence[Volume], registration: Registration, spacing: float, settings: Settings) -> Parts:
+    """Try templates of each kind on nodes all over the mesh, and keep good, spread ones."""
+    mesh, count = registration.mesh, settings.parts
     parity = np.indices(tuple(mesh.cells + 1)).reshape(3, -1) % 2
     nodes = np.flatnonzero((parity == parity[0]).all(axis=0) | (len(mesh.nodes) <= TRIAL_NODES))
     nodes = np.sort(np.random.default_rng(0).permutation(nodes)[:TRIAL_NODES])
     reference = reference_image(planes, registration, spacing)
-    banks = [_cut_templates(reference, mesh.nodes[nodes], *kind, spacing) for kind in product(SIDES, COARSENESS)]
+    banks = [_cut_templates(reference, mesh.nodes[nodes], *kind, spacing) for kind in KINDS[: settings.part_kinds]]
     trial_count = int(np.clip(TRIAL_VOXELS / np.median([plane.array.size for plane in planes]), *TRIAL_SCANS))
     scans = np.unique(np.linspace(0, len(planes) - 1, trial_count).astype(int))
     trials = parallel_map(partial(_trial, banks, spacing), [(planes[i], registration.nodes[i, nodes]) for i in scans])
     ranks, errors, scores = np.stack(trials, axis=1)
     ranking = np.lexsort((errors.mean(axis=0), ranks.mean(axis=0)))
-    reliable = max(np.count_nonzero(ranks.mean(axis=0) <= TRIAL_PEAKS / 4), len(banks) * count * 2)
+    reliable = max(np.count_nonzero(ranks.mean(axis=0) <= TRIAL_PEAKS / 4), len(KINDS) * count * 2)
     node_of = np.tile(nodes, len(banks))
     radius = float(np.linalg.norm(mesh.high - mesh.low)) / 4
     chosen = np.sort(_spread(ranking[:reliable], mesh.nodes[node_of], count, radius))

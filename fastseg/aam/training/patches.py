@@ -133,7 +133,9 @@ class Patches:
             channels = self.inputs.channels(greys, self.normalisations)
         else:
             priors = self._priors(source.priors, points, thick, blotted or shaded, rng)
-            channels = self.inputs.channels(greys, self.normalisations, source.placing @ placing, priors)
+            channels = self.inputs.channels(
+                greys, self.normalisations, source.placing @ placing, lambda at: priors[:, at]
+            )
         channels *= seen
         known = seen if source.known is None else sample(source.known, moved, 0)
         return Example(channels, inside, np.multiply(known, source.labelled[:, None, None, None], dtype=np.float32))

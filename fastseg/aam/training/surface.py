@@ -43,18 +43,18 @@ def _rows(
     rng, found = np.random.default_rng([seed, subject.case]), []
     for member, slot, coarse in zip(band.members, band.slots.tolist(), logits, strict=True):
         mask = masks[member]
-        if mask is None or coarse is None or not len(doubts := np.argwhere(np.abs(coarse.array) < profiles.doubt)):
+        if mask is None or coarse is None or not len(centres := np.argwhere(np.abs(coarse.array) < profiles.doubt)):
             continue
-        for centre in rng.choice(doubts, BLOCKS):
+        for centre in rng.choice(centres, BLOCKS):
             block = coarse.crop(tuple(slice(max(at - BLOCK_VOXELS // 2, 0), at + BLOCK_VOXELS // 2) for at in centre))
             block.affine[:3, 3] += rng.normal(0, SLIP_VOXELS, 3) * band.spacing * profiles.axes
-            field, places = profiles.in_doubt(greys.grid, block)
-            places = np.sort(rng.permutation(places)[: ROWS_A_CASE // (BLOCKS * len(band.members))])
-            points = field.grid.to_patient(np.column_stack(np.unravel_index(places, field.shape)))
-            known = np.ones(len(places), bool) if ignored is None else ~_inside(ignored, points)
+            field, doubts = profiles.in_doubt(greys.grid, block)
+            doubts = doubts[np.sort(rng.permutation(len(doubts))[: ROWS_A_CASE // (BLOCKS * len(band.members))])]
+            points = field.grid.to_patient(doubts[:, :3])
+            known = np.ones(len(doubts), bool) if ignored is None else ~_inside(ignored, points)
             if known.any():
                 found.append(
-                    np.vstack([profiles.rows(greys, field, places[known], slot), _inside(mask, points[known])])
+                    np.vstack([profiles.rows(greys, field, doubts[known], slot), _inside(mask, points[known])])
                 )
     return found
 

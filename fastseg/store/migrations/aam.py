@@ -9,7 +9,7 @@ from fastseg.store.tree import Tree
 def from_format_1(model: Tree) -> None:
     """Format 1 kept these numbers in the code. Its network drew within a band round the fit, on one channel."""
     model.update(trims_padding=False, negligible_logit=-3.8, absent_share=0.15, sliver=0.02)
-    model["settings"]["local_models"] = 100_000
+    model["settings"].update(local_models=100_000, part_kinds=4)
     _locator_from_format_1(model["locator"])
     for regressors in model["regressors"]:
         regressors["surest"] = 0.02
@@ -36,7 +36,7 @@ def _locator_from_format_1(locator: Tree) -> None:
     locator.update(normalisations=[normalisation], poses=np.eye(3)[None], strayed=0.8)
     parts = locator["parts"]
     parts.update(match_slope=25.0, missing_share=0.6, best_share=1.2, pose_slack=0.3, weakest_vote=0.2)
-    parts.update(mean_error=0.5, largest_error=1.5, fewest_kept=3)
+    parts.update(mean_error=0.5, largest_error=1.5, fewest_kept=3, dropped_share=1.0, sure_share=1.0)
     parts["geometry"]["missing_arc"] = -2.0
     for detectors in parts["detectors"]:
         detectors.update(flat_variance=0.03, weakest_peak=0.15)
