@@ -33,10 +33,16 @@ class View(NamedTuple):
     own: list[Prior]  # of each member
     near: np.ndarray  # the voxels within a band width of any fit
     placing: np.ndarray  # 4 × 4, from the voxels to the reference, in which the structures span about ±1
+    shown: np.ndarray  # (slots,): false where a fit is withheld, so that the network must find the structure itself
 
     @property
     def grid(self) -> Grid:
         return self.regions[0].grid
+
+
+def is_placed(shown: np.ndarray) -> bool:
+    """Whether a network is told its place in the reference: with half of the fits in doubt, so is the pose."""
+    return bool(2 * shown.sum() > len(shown))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,8 @@ class Band:
     widths: np.ndarray  # mm: how far beyond its fit each member is usually found to lie, at most
     reach: float  # in band widths: the answer is no beyond this, which is nowhere if it exceeds `far`
     far: float = 2.0  # the largest distance that the network is told of
+    least_matches: tuple[float, ...] = ()  # of each member, if the network can do without a fit that correlates less
+    lost_margin: float = 2.0  # band widths that are viewed round the fits if one is withheld
 
     @property
     def slot_count(self) -> int:
@@ -80,6 +88,8 @@ class Band:
         """The region within `margin` band widths of the fits and of the points `also`; None if no fit is in it."""
         fits, axes = location.fits, self.axes
         bodies = [models[k].body_embedding.warp(fits[k].nodes) for k in self.members]
+        shown = self._shown(location, bodies, scans[0].volume.grid)
+        margin = margin if shown.all() else max(margin, self.lost_margin)
         points = np.vstack([*bodies, *(location.found[k] for k in self.members), *also])
         found = [scan.around(points, margin * self.widths.max() + self.spacing.max(), self.spacing) for scan in scans]
         regions = [Volume(one.array.transpose(axes), one.affine[:, [*axes, 3]]) for one in found if one is not None]
@@ -109,8 +119,16 @@ class Band:
         kept = bounding_box(nearest > -self.reach * margin)
         regions = [region.crop(kept) for region in regions]
         own = [Prior(there, one.values[here]) for one in own for there, here in [shared_box(kept, one.box)]]
-        placing = self._to_reference(models, location) @ regions[0].affine
-        return View(regions, priors[(slice(None), *kept)], own, nearest[kept] > -1, placing)
+        placing = self._to_reference(models, location) @ regions[0].affine * is_placed(shown)
+        priors[~shown] = -self.far
+        return View(regions, priors[(slice(None), *kept)], own, nearest[kept] > -1, placing, shown)
+
+    def _shown(self, location: Location, bodies: Sequence[np.ndarray], scan: Grid) -> np.ndarray:
+        """A poor match says nothing against a fit that lies mostly outside the scan."""
+        shown = np.ones(self.slot_count, bool)
+        for slot, member, body, least in zip(self.slots, self.members, bodies, self.least_matches, strict=False):
+            shown[slot] = location.fits[member].correlation >= least or scan.covers(body).mean() < 0.5
+        return shown
 
     def _to_reference(self, models: Sequence[LocalModel], location: Location) -> np.ndarray:
         anchors = np.vstack([models[k].anchors for k in self.members])
@@ -125,3 +143,4 @@ class Band:
         require_indices(self.slots, (len(self.members),), len(self.members), "a band's slots")
         require(self.members and (self.spacing > 1e-4).all() and (self.widths > 1e-4).all(), "a band")
         require(self.slice_axis in range(3) and 1 <= self.reach < 100 and 1 < self.far < 100, "a band")
+        require(len(self.least_matches) in (0, self.is_free * len(self.members)) and 0 < self.lost_margin < 9, "a band")

@@ -75,10 +75,10 @@ class Classifier:
     def member_logits(self, answer: Answer) -> list[Volume | None]:
         """For each member, over the box in which it is at all likely."""
         view, least = answer.view, 1 / (1 + float(np.exp(self.surest)))
-        scores = aligned(*answer.logits.shape)
+        scores, votes = aligned(*answer.logits.shape), np.float32(self.vote) * view.shown[:, None, None, None]
 
         def score(slab: slice) -> None:
-            voted = answer.logits[:, slab] + np.float32(self.vote) * view.priors[:, slab]
+            voted = answer.logits[:, slab] + votes * view.priors[:, slab]
             scores[:, slab] = softmax(voted) if self.exclusive else voted
 
         def member(index: int) -> Volume | None:

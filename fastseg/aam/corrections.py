@@ -62,8 +62,7 @@ def correct(model: AamModel, image: Volume, previous: Fit, points: Points, struc
         raise InputError(f"there is no boundary to correct: {previous.reason}")
     if structure is not None and structure not in names:
         raise InputError(f"the model has no structure {structure!r}; it has {', '.join(names)}")
-    voxels = grid.to_voxels(points.every)
-    if (voxels < -0.5).any() or (voxels > np.array(image.shape) - 0.5).any():
+    if not grid.covers(points.every).all():
         raise InputError("a correction point lies outside the scan")
     draft = Draft(model, grid, [previous.probabilities[name] for name in names])
     given = list(_marks(image, points, -1 if structure is None else names.index(structure)))

@@ -37,8 +37,7 @@ class Evidence(NamedTuple):
 def _own_evidence(local: LocalModel, fit: LocalFit, logits: Volume | None, scan: Grid) -> Evidence:
     """The texture's match, the last stage's agreement with the shape and its certainty, the volume, and the drift."""
     body = local.body_embedding.warp(fit.nodes)
-    voxels = scan.to_voxels(body)
-    in_scan = float(((voxels >= -0.5) & (voxels <= np.array(scan.shape) - 0.5)).all(axis=1).mean())
+    in_scan = float(scan.covers(body).mean())
     agreement, certainty, size = 0.0, 0.0, -2.0
     if logits is not None and (stride := round((logits.array.size / EVIDENCE_VOXELS) ** (1 / 3))) > 1:
         logits = Volume(logits.array[::stride, ::stride, ::stride], logits.affine * [stride, stride, stride, 1])

@@ -40,7 +40,11 @@ def refit_to(
             fits[k] = fit
             moved.append(k)
     location = trace.location._replace(fits=fits)
-    logits = _redrawn(model, scans_of(model, image, trace.scanned), location, moved) if moved else {}
+    # The network is shown a shape that a user has moved, however poorly it matched.
+    trusted = location._replace(
+        fits=[fit._replace(correlation=1.0) if k in moved else fit for k, fit in enumerate(fits)]
+    )
+    logits = _redrawn(model, scans_of(model, image, trace.scanned), trusted, moved) if moved else {}
     return location, {k: probability_on(grid, field, 1 - SUREST) for k, field in logits.items()}
 
 

@@ -42,7 +42,7 @@ class Settings:
     last_stage: str = "network"
     ridge: float = 0.1  # of the regressors, relative to the variance of their inputs
     folds: int = 4  # for the out-of-sample fits
-    network_voxels: int = 300_000  # within which a thick structure is worked on; thin ones may take four times as many
+    network_voxels: int = 130_000  # within which a thick structure is worked on; thin ones may take nine times as many
     network_steps: int = 0  # 0 lets the size of the training set decide
     network_patch: int = 27  # a training example holds about this many voxels cubed
     calibration_fits: int = 200  # the most; large scans get fewer

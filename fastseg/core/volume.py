@@ -107,6 +107,11 @@ class Grid:
     def to_voxels(self, points: ArrayLike) -> np.ndarray:
         return transform(np.linalg.inv(self.affine), points)
 
+    def covers(self, points: ArrayLike) -> np.ndarray:
+        """Whether each patient point (..., 3) lies in a voxel."""
+        voxels = self.to_voxels(points)
+        return ((voxels >= -0.5) & (voxels <= np.array(self.shape) - 0.5)).all(axis=-1)
+
     def matches(self, other: Grid) -> bool:
         """Whether both grids put the same index at the same place."""
         ends = corners(np.zeros(3), self.shape)

@@ -30,17 +30,18 @@ class Design(NamedTuple):
         return Network(tuple(layers), self.pooling)
 
 
-def design_for(widths: Sequence[int], thickness: float = 1.0, *, light: bool = False) -> Design:
+def design_for(widths: Sequence[int], thickness: float = 1.0, *, light: int = 0) -> Design:
     """A design for slices that are `thickness` times as far apart as the voxels within them.
 
     Thick slices are filtered one by one, but for the first layer of each of the two deepest levels, which lets
-    neighbouring slices agree. If `light`, the second layer has one tap.
+    neighbouring slices agree. The last `light` of the first two layers have one tap.
     """
     down, up, pooling = [], [], []
     for level in range(len(widths)):
         taps = 9 if thickness >= THICK else 27
-        down += [27 if level >= len(widths) - 2 else taps, 1 if light and not level else taps]
+        down += [27 if level >= len(widths) - 2 else taps, taps]
         up.append(taps)
         pooling.append(2 if thickness < POOLED else 1)
         thickness *= pooling[-1] / 2
+    down[2 - light : 2] = [1] * light
     return Design(tuple(widths), (*down, *up[::-1], 1), tuple(pooling[:-1]))

@@ -135,7 +135,7 @@ def train_network(
     seed: int,
     widths: Sequence[int] = (16, 32, 64),
     thickness: float = 1.0,
-    light: bool = False,
+    light: int = 0,
     rate: float = 0.03,
     decay: float = 0.03,
     loss: Loss = cross_entropy,

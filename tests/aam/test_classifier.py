@@ -16,6 +16,6 @@ def test_neither_a_cavity_nor_a_stray_fit_shifts_a_structures_level_in_mr(cavity
     values = np.where(radius(15.5) < 6, 0.6, 0.9).astype(np.float32)
     values[:cavity_voxels][radius(15.5)[:cavity_voxels] >= 6] = 0.3
     prior = (6 - radius(fit_centre)) / 4
-    view = View([Volume(values, np.eye(4))], prior[None], [], prior > -1, np.eye(4))
+    view = View([Volume(values, np.eye(4))], prior[None], [], prior > -1, np.eye(4), np.ones(1, bool))
     (scaled,), _ = standardised(view, Inputs(np.ones(3)), [learn_normalisation(False, values)])
     assert scaled[16, 16, 16] == pytest.approx(0.5, abs=1e-4)

@@ -40,7 +40,7 @@ def slow_logits(layers, pooling, channels):
 CONFIGURATIONS = [
     (3, design_for((16, 32, 48)), 2, (7, 6, 9)),
     (19, design_for((32,)), 17, (1, 5, 3)),
-    (16, design_for((16, 16), light=True), 1, (4, 1, 2)),
+    (16, design_for((16, 16), light=1), 1, (4, 1, 2)),
     (6, design_for((16, 16, 32), thickness=2.5), 3, (21, 18, 3)),
 ]
 

@@ -17,8 +17,8 @@ from fastseg.core.threads import parallel_map
 
 NARROWEST_BAND = 4.2  # voxels; chosen on head CT and hippocampus MR
 MOST_SLOTS = 11  # with one channel's inputs, they fill one block of the network's input
-VOXELS_A_THICKNESS = 4.0  # set by judgement, and tried on abdominal MR
-THIN_ALLOWANCE = 4  # thin structures may take this many times the setting `network_voxels`
+VOXELS_A_THICKNESS = 2.4  # chosen on abdominal MR: a coarse network sees whole organs, and surfaces are redrawn
+THIN_ALLOWANCE = 9  # thin structures may take this many times the setting `network_voxels`
 WORST_COARSENING = 1.5  # that sharing a network may cost a structure
 SPARSEST = 4.0  # a shared box may be this many times the members' own boxes together
 FREE_REACH = 3.0, 2.0  # `Band.reach` and `Band.far`
@@ -30,19 +30,21 @@ class Misfits(NamedTuple):
 
     overshoots: np.ndarray  # mm beyond the fit, within which nearly all of the label lies
     dice: np.ndarray
+    correlations: np.ndarray
 
 
 def measure_misfits(
     models: Sequence[LocalModel], subjects: Sequence[Subject], locations: Sequence[Location]
 ) -> Misfits:
-    def misfit(subject: Subject, location: Location, index: int) -> tuple[float, float]:
-        local, mask, nodes = models[index], subject.masks[index], location.fits[index].nodes
+    def misfit(subject: Subject, location: Location, index: int) -> tuple[float, float, float]:
+        local, mask, (nodes, correlation, *_) = models[index], subject.masks[index], location.fits[index]
         if mask is None:
-            return np.nan, np.nan
+            return np.nan, np.nan, np.nan
         distances = local.warp_to(local.distance, nodes, mask.grid, local.distance.min())
         distances = distances[mask.array >= 0.5 * mask.array.max()]
         fitted = local.volume_ml * abs(np.linalg.det(local.mesh.affine_part(nodes))) / mask.grid.voxel_ml
-        return -float(np.quantile(distances, 0.005)), 2 * np.count_nonzero(distances > 0) / (len(distances) + fitted)
+        dice = 2 * np.count_nonzero(distances > 0) / (len(distances) + fitted)
+        return -float(np.quantile(distances, 0.005)), dice, correlation
 
     pairs = zip(subjects, locations, strict=True)
     rows = parallel_map(lambda pair: [misfit(*pair, index) for index in range(len(models))], pairs)

@@ -28,6 +28,7 @@ from fastseg.network.unet import Layer, Network
 # These began from values for head CT and hippocampus MR, and were tried on cardiac, abdominal and mouse brain MR.
 WIDTHS = (16, 32, 64)
 THICK_WIDTHS = (16, 32, 48, 64)  # one more level, since the first pools only within the slices
+SHARED_WIDTHS = (32, 32, 64)  # room to carry every slot's fit along with the image
 WINDOW_VOXELS = 4.0
 FOLLOWS_BY_DICE = (0.6, 0.8), (0.0, 2.5)
 SHARED_FOLLOWS = 5.0  # where structures share slots, only the fits tell them apart
@@ -36,6 +37,10 @@ LEARNING_RATE = 0.018
 DECAY = 0.08
 EPOCHS = 60  # times that each voxel of the examples is seen, within these bounds on the voxels in all:
 TRAINED_VOXELS = (120e6, 270e6)
+SHARED_VOXELS = 0.6  # of those, since the network is wider
+HARD_STEPS = 1000  # a shorter training has fewer of the rare troubles
+SCARCE_CASES = (15, 40)  # with the first count or fewer the examples vary most, and from the second on, least
+LEAST_MATCH = 0.62  # of the usual correlation: a fit that matches less is withheld
 TRAINING_MARGIN = 1.3  # band widths round the fits, so that turned patches have something to show
 
 SHIFTS = np.linspace(-3, 3, 13, dtype=np.float32)
@@ -46,18 +51,24 @@ SOURCE_VOXELS = 100e6  # the most that are held for all bands together
 SETTLING_SHARE = 0.05  # of the steps, over which weights are averaged to see what a half-trained network can do
 
 
-def untrained_classifier(band: Band, data: TrainingSet, misfits: Misfits, seed: int) -> Classifier:
+def untrained_classifier(band: Band, data: TrainingSet, misfits: Misfits, settings: Settings, seed: int) -> Classifier:
     """Its filters, pooling and window follow from the band's voxels, and its reliance on the fits from their Dice."""
     spacing = band.spacing[band.axes]
     thickness, slots = float(spacing[2] / spacing[:2].mean()), band.slot_count
     thick = thickness >= POOLED
-    design = design_for(THICK_WIDTHS if thick else WIDTHS, thickness, light=not thick)
+    if band.is_free:
+        design = design_for(THICK_WIDTHS if thick else WIDTHS, thickness, light=int(not thick))
+    else:
+        design = design_for(SHARED_WIDTHS, thickness, light=2)
     inputs = GREY_INPUTS * len(data.normalisations) + PLACE_INPUTS + slots
     network = design.random_network(inputs, slots, np.random.default_rng(seed))
     exclusive = data.overlapping[np.ix_(band.members, band.members)].sum() == len(band.members)
     window = WINDOW_VOXELS / np.array([1, 1, max(thickness, 1)])
     fit_dice = np.nanmean(misfits.dice[:, band.members])
     follows = float(np.interp(fit_dice, *FOLLOWS_BY_DICE)) if band.is_free else SHARED_FOLLOWS
+    if band.is_free and (settings.network_steps or HARD_STEPS) >= HARD_STEPS:
+        usual = np.nanmedian(misfits.correlations[:, band.members], axis=0)
+        band = replace(band, least_matches=tuple((LEAST_MATCH * usual).tolist()))
     return Classifier(band, Inputs(window), network, bool(exclusive), follows, 0.0, None)
 
 
@@ -113,11 +124,11 @@ class ClassifierTraining:
         self.classifier, shape = classifier, patch_shape(sources, settings.network_patch)
         self.voxels = float(np.median([source.voxels for source in sources]))
         whole = np.clip(EPOCHS * self.voxels * len(sources), *TRAINED_VOXELS) / (BATCH * settings.network_patch**3)
-        whole = settings.network_steps or whole
-        hardness = min(whole / 1000, 1) ** 2 * (1 if classifier.band.is_free else SHARED_HARDNESS)
-        self._patches = Patches(
-            sources, shape, classifier.inputs, data.normalisations, hardness, classifier.band.is_free
-        )
+        free = classifier.band.is_free
+        whole = settings.network_steps or whole * (1 if free else SHARED_VOXELS)
+        hardness = min(whole / HARD_STEPS, 1) ** 2 * (1 if free else SHARED_HARDNESS)
+        scarcity = free * float(np.interp(len({source.case for source in sources}), SCARCE_CASES, (1, 0)))
+        self._patches = Patches(sources, shape, classifier.inputs, data.normalisations, hardness, free, scarcity)
         self._seed, self._steps = seed, int(np.ceil(whole * share))
         self.restart(LEARNING_RATE)
 

@@ -9,6 +9,8 @@ from fastseg.aam.scan import CT_RANGE
 from fastseg.core.volume import Volume
 from fastseg.geometry.resampling import lattice_points, sample, smooth
 
+BLACKENING, SHADING = (-0.95, -0.7), (-0.7, 0.6)  # the ranges of the share by which an organ's MR signal changes
+
 
 def _ramp(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """A random slope that changes by about one from the middle to each side."""
@@ -55,12 +57,17 @@ def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.
     return bent * float(np.exp(rng.normal(0, 0.12))) + float(rng.normal(0.5, 0.04)) + 0.07 * noise
 
 
-def shade_structures(values: np.ndarray, inside: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
-    """Make some structures (slots, X, Y, Z) brighter or far darker, as contrast, fat or iron does."""
-    chosen = rng.random(len(inside)) < 0.5
-    changes = rng.normal(0, 60, len(inside)) if ct else rng.uniform(-0.95, 0.4, len(inside))
-    field = smooth(np.tensordot((changes * chosen).astype(np.float32), inside, 1), np.array([0.7, 0.7, 0]))
-    return values + field if ct else values * (1 + field)
+def shade_structures(values: np.ndarray, shares: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
+    """Make some structures (slots, X, Y, Z) brighter or nearly black, as contrast, fat or iron does."""
+    shaded = values.copy()
+    for share in shares[rng.random(len(shares)) < 0.5]:
+        if ct:
+            shaded += float(rng.normal(0, 60)) * share
+        elif (core := values[share > 0.9]).size:
+            # At the rim, only the structure's own part of a voxel changes; a rim left bright would give it away.
+            own = values * share**2 + float(core.mean()) * (1 - share**2)
+            shaded += rng.uniform(*(BLACKENING if rng.random() < 0.5 else SHADING)) * share * own
+    return shaded if ct else np.maximum(shaded, min(values.min(), 0))
 
 
 def blot_surroundings(values: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -45,4 +45,4 @@ def train_finder(locator: Locator, data: TrainingSet, settings: Settings, seed: 
     steps = min(STEPS, settings.network_steps or STEPS)
     patches = Patches(sources, patch_shape(sources, PATCH_SIDE), inputs, data.normalisations, 0.5, True, anywhere=0.5)
     loss = partial(overlap_loss, False)
-    return Finder(slots, inputs, train_network(patches, steps=steps, seed=seed, widths=WIDTHS, light=True, loss=loss))
+    return Finder(slots, inputs, train_network(patches, steps=steps, seed=seed, widths=WIDTHS, light=1, loss=loss))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from fastseg.aam.band import is_placed
 from fastseg.aam.network_inputs import Inputs
 from fastseg.aam.scan import Normalisation
 from fastseg.aam.training.degradation import blot_surroundings, ripples, shade_structures, vary_contrast
@@ -26,9 +27,12 @@ TURNED_SHARE = 0.7  # the other examples keep the scan's own voxels, as a new sc
 TURN_DEGREES = (8.0, 15.0)  # in a short training, and in a full one
 MISFIT_SHARES = (0.2, 0.7)  # in usual surroundings, and in unusual ones, which are what misleads a fit
 ASTRAY_SHARE = 0.5  # of the worse fits have one structure on a neighbour, as a local search can end
-WITHHELD_SHARE = 0.1  # of the examples show no fit at all
 BLOTTED_SHARE = 0.12
-SHADED_SHARE = 0.08
+# Each pair is for plenty of cases, and for few.
+WITHHELD_SHARES = (0.14, 0.4)  # of the examples lack some fits: half of them, all
+SHADED_SHARES = (0.08, 0.3)
+STRETCHES = (1.0, 1.3)
+BENDS = (0.0, 1.5)  # voxels
 SHIFTED_SHARE = 0.25  # of the examples of thick slices have these shifted against each other
 ANYWHERE_SHARE = 0.25  # the other patches are centred in a structure
 SHARPNESS = 3.0  # undoes the blur that interpolation gives to labels
@@ -110,7 +114,11 @@ class Patches:
     normalisations: Sequence[Normalisation]
     hardness: float
     free: bool  # whether the network must also manage without a fit
+    scarcity: float = 0.0  # from 0 to 1: with few cases, the examples must vary more
     anywhere: float = ANYWHERE_SHARE
+
+    def _between(self, ends: tuple[float, float]) -> float:
+        return ends[0] + self.scarcity * (ends[1] - ends[0])
 
     def __call__(self, rng: np.random.Generator) -> Example:
         source = self.sources[int(rng.integers(len(self.sources)))]
@@ -119,20 +127,24 @@ class Patches:
         moved = points
         if thick and rng.random() < SHIFTED_SHARE:
             moved = points + (rng.normal(0, 1.5, (self.shape[2], 3)) * [1, 1, 0]).astype(np.float32)
-        inside = self._labels(_layers_at(source.targets, moved, 1))
+        shares = _layers_at(source.targets, moved, 1)
+        inside = self._labels(shares)
         greys = [sample(values, moved) for values in source.values]
         seen = ~np.isnan(greys[0])
         greys = [np.where(seen, grey, grey[seen].mean() if seen.any() else 0) for grey in greys]
         trusted = bool(source.labelled.all()) and source.known is None
         blotted = trusted and rng.random() < self.hardness * BLOTTED_SHARE
-        shaded = trusted and rng.random() < self.hardness * SHADED_SHARE
+        shaded = trusted and rng.random() < self.hardness * self._between(SHADED_SHARES)
         for index, by in enumerate(self.normalisations):
             grey = blot_surroundings(greys[index], inside.max(axis=0), rng) if blotted else greys[index]
-            greys[index] = vary_contrast(shade_structures(grey, inside, by.ct, rng) if shaded else grey, by.ct, rng)
+            greys[index] = vary_contrast(shade_structures(grey, shares, by.ct, rng) if shaded else grey, by.ct, rng)
         if source.priors is None:
             channels = self.inputs.channels(greys, self.normalisations)
         else:
             priors = self._priors(source.priors, points, thick, blotted or shaded, rng)
+            if self.free and rng.random() < self.hardness * self._between(WITHHELD_SHARES):
+                shown = rng.random(len(priors)) < rng.choice([0, 0.7])
+                priors[~shown], placing = 0, placing * is_placed(shown)
             channels = self.inputs.channels(
                 greys, self.normalisations, source.placing @ placing, lambda at: priors[:, at]
             )
@@ -165,19 +177,21 @@ class Patches:
         # Thick slices cannot be interpolated, so they are turned, stretched and bent within their plane only.
         free, about = (np.array([1, 1, 0], np.float32), [0, 0, 1.5]) if thick else (np.ones(3, np.float32), 1)
         degrees = rng.normal(0, np.interp(self.hardness, (0, 1), TURN_DEGREES), 3) * about
-        stretch = np.exp((rng.normal(0, 0.07 + 0.04 * thick) + rng.normal(0, 0.05, 3)) * free)
+        stretch = np.exp(
+            (rng.normal(0, 0.07 + 0.04 * thick) + rng.normal(0, 0.05, 3)) * free * self._between(STRETCHES)
+        )
         turn = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
         placing[:3, :3] = turn * (source.spacing * stretch) / source.spacing[:, None]
         placing[:3, 3] += (np.eye(3) - placing[:3, :3]) @ (shape / 2) + rng.uniform(-0.5, 0.5, 3) * free
         points = lattice_points(placing, self.shape).reshape(*self.shape, 3)
+        if self.scarcity:
+            points += ripples(0.4 * points, self.hardness * self._between(BENDS) * free, rng)
         return placing, points + ripples(points, self.hardness * free, rng)
 
     def _priors(
         self, layers: np.ndarray, points: np.ndarray, thick: bool, unusual: bool, rng: np.random.Generator
     ) -> np.ndarray:
-        """Those of a fit that is a little off, far worse than training shows, or absent: the image must decide."""
-        if self.free and rng.random() < self.hardness * WITHHELD_SHARE:
-            return np.zeros((layers.shape[3], *self.shape), np.float32)
+        """Those of a fit that is a little off, or far worse than training shows: the image must decide."""
         voxels = np.array([1, 1, 0.3 if thick else 1], np.float32)
         if rng.random() >= self.hardness * MISFIT_SHARES[int(unusual)]:
             return _layers_at(layers, points + rng.normal(0, 0.4 * self._blurring, 3).astype(np.float32) * voxels, 2)

@@ -108,9 +108,8 @@ def _learn_classifiers(
 ) -> tuple[tuple[Classifier, ...], QualityModel]:
     """Part of the way, the networks are tried on cases kept from them; then they learn from those too."""
     bands = plan_bands(located.locator.locals, data, located.misfits, settings.network_voxels)
-    trainings = _trainings(
-        [untrained_classifier(band, data, located.misfits, seed) for band in bands], located, data, settings, 1, seed
-    )
+    untrained = [untrained_classifier(band, data, located.misfits, settings, seed) for band in bands]
+    trainings = _trainings(untrained, located, data, settings, 1, seed)
     cases = calibration.held_out_cases(data.subjects)
     kept = [index for index, subject in enumerate(data.subjects) if subject.case in cases]
     pairs = [located.pairs[index] for index in kept[: len(cases)]]

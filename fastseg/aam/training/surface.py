@@ -20,7 +20,7 @@ from fastseg.network.training import train_network
 
 # These were set by judgement, and tried on abdominal MR and on synthetic large organs.
 DESIGN = Design((32,), (1, 1, 1, 1), ())
-STEPS = 1200
+STEPS = 2000
 CASES = 16
 ROWS_A_CASE = 24_000
 BLOCKS = 4  # of each structure in each case

@@ -18,6 +18,7 @@ def from_format_1(model: Tree) -> None:
         network.from_format_1(classifier["network"])
         band = classifier["band"]
         band.update(slots=np.arange(len(band["members"]), dtype=np.int32), slice_axis=2, reach=1.0, far=2.0)
+        band.update(least_matches=[], lost_margin=2.0)
         inputs = {"window": np.full(3, 4.0), "dark_share": 0.01, "bright_share": 0.99, "contrast": 4.0}
         classifier.update(inputs=inputs | {"prior_gain": 1.5}, exclusive=False, surest=8.0, island_reach=0.5)
         classifier.update(follows=0.0, vote=1.5)
