@@ -18,7 +18,7 @@ SUITE = (
     "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",
     "asm_aorta", "asm_corrections", "asm_status",
     "aam_accuracy", "aam_corrections", "aam_crossval", "aam_robustness", "aam_speed",
-    "aam_training_sets",
+    "aam_training_sets", "aam_labelling_order", "network_speed",
     "diameters", "shapes", "label_checks",
     "files", "metrics", "report", "viewer", "batch", "dispatch", "startup",
 )  # fmt: skip
@@ -50,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"which to run (default: all): {', '.join(SUITE)}")
     parser.add_argument("--data", type=Path, help="the folder of real data sets; without it, a quick run on phantoms")
-    parser.add_argument("--peer", action="store_true", help="also time multi-atlas and a large U-Net (the peers extra)")
+    parser.add_argument("--peer", action="store_true", help="also time the peers (the peers extra)")
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("build/benchmarks.json"), help="figures are added to it"
     )

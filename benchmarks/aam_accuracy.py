@@ -5,7 +5,17 @@ import json
 import numpy as np
 
 import fastseg
-from benchmarks.aam_common import by_structure, data_sets, dice_of, model_path, read_cases, trained
+from benchmarks.aam_common import (
+    WITHOUT_TEST_SCANS,
+    by_structure,
+    data_sets,
+    dice_of,
+    fold_of,
+    model_path,
+    presets_for,
+    read_cases,
+    trained,
+)
 from fastseg import aam
 from fastseg.aam.detectors import overview_plane
 from fastseg.aam.labelling import probability_on, settle
@@ -40,19 +50,21 @@ def _stages(engine, result, case):
     return scores | {"last_stage": dice_of(result.masks, case)}
 
 
-def _scores(context, folder, cases, preset, count=None):
-    model = trained(context, folder, preset, count)
+def _scores(context, folder, cases, preset):
+    model = trained(context, folder, preset)
     results = [model.segment(case.image) for case in cases]
     stages = [_stages(model.engine, result, case) for result, case in zip(results, cases, strict=True)]
     final = [row["last_stage"] for row in stages]
     return {
+        "cases": len(cases),
+        "mean_dice": np.mean(final),
         "dice": by_structure(model, np.mean(final, axis=0)),
         "worst_dice": by_structure(model, np.min(final, axis=0)),
         "dice_by_stage": {
             name: by_structure(model, np.mean([row[name] for row in stages], axis=0)) for name in stages[0]
         },
         "not_ok": sum(result.status != "ok" for result in results),
-        "training": json.loads(model_path(context, folder, preset, count).with_suffix(".json").read_text()),
+        "training": json.loads(model_path(context, folder, preset).with_suffix(".json").read_text()),
     }
 
 
@@ -76,9 +88,11 @@ def run(context):
     figures = {}
     for name, folder in data_sets(context).items():
         cases = read_cases(folder)
-        figures[name] = {preset: _scores(context, folder, cases, preset) for preset in aam.PRESETS}
-        if name == "headneck":
-            figures[name]["default_10_cases"] = _scores(context, folder, cases, "default", 10)
-        with budget():
-            figures[name]["parts_found"] = _parts_found(folder, cases)
+        figures[name] = {preset: _scores(context, folder, cases, preset) for preset in presets_for(folder)}
+        if name in WITHOUT_TEST_SCANS:
+            other = fold_of(context, name, 2)
+            figures[name]["default_second_fold"] = _scores(context, other, read_cases(other), "default")
+        if "paper" in figures[name]:
+            with budget():
+                figures[name]["parts_found"] = _parts_found(folder, cases)
     return figures

@@ -1,14 +1,17 @@
 """Data sets, cached models and scores for the AAM benchmarks."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
+from itertools import product
 
 import numpy as np
 
 import fastseg
 from fastseg import aam
+from fastseg.analysis.evaluation.folds import assign_folds
 from fastseg.core.segmentation import Case
 from fastseg.demo.examples import HEAD, TRAINING_SEEDS
 
@@ -18,16 +21,37 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+WITH_TEST_SCANS = ("headneck", "hippocampus", "heart")
+WITHOUT_TEST_SCANS = ("abdomen", "mouse")
+
+
+def fold_of(context, name, fold):
+    """A set without test scans, laid out so that those of a fold of `fastseg crossval --folds 2` are the test scans."""
+    source, folder = context.data / name, context.scratch / f"{name}-{fold}"
+    if not folder.exists():
+        folder.mkdir()
+        shutil.copyfile(source / "dataset.json", folder / "dataset.json")
+        names = fastseg.read_dataset(source).names
+        for (case, own), kind in product(zip(names, assign_folds(names, 2, 0), strict=True), ("images", "labels")):
+            (part := folder / f"{kind}{'Ts' if own == fold else 'Tr'}").mkdir(exist_ok=True)
+            shutil.copyfile(source / f"{kind}Tr" / f"{case}.nii.gz", part / f"{case}.nii.gz")
+    return folder
 
 
 def data_sets(context):
-    """Folders by name, a head CT first."""
+    """Folders by name, a head CT first. A set without test scans is given as its first fold."""
     if not context.quick:
-        return {name: context.data / name for name in ("headneck", "hippocampus", "heart")}
+        folds = {name: fold_of(context, name, 1) for name in WITHOUT_TEST_SCANS}
+        return {name: context.data / name for name in WITH_TEST_SCANS} | folds
     folder = context.scratch / "synthetic-heads"
     if not folder.exists():
         HEAD.write(folder, HEAD.cases(TRAINING_SEEDS), HEAD.cases(range(100, 103)))
     return {folder.name: folder}
+
+
+def presets_for(folder):
+    """The paper's method is scored on sets of the kind that it was made for."""
+    return tuple(aam.PRESETS) if folder.name in ("headneck", "hippocampus", "synthetic-heads") else ("default",)
 
 
 def read_cases(folder, split="Ts"):
@@ -48,11 +72,11 @@ def timed_process(*arguments):
     return {"seconds": time.perf_counter() - began, "peak_mb": int(printed.split()[-1]) / 1024}
 
 
-def model_path(context, folder, preset, cases=None):
+def model_path(context, folder, preset):
     """Train through the command line, once; what that cost is kept beside the model."""
-    path = context.scratch / f"{folder.name}-{preset}{f'-{cases}' if cases else ''}.h5"
+    path = context.scratch / f"{folder.name}-{preset}.h5"
     if not path.exists():
-        options = ["--preset", preset, *(["--cases", cases] if cases else [])]
+        options = ["--preset", preset]
         if context.quick:
             options += ["--set", *(f"{key}={value}" for key, value in aam.SMALL.items())]
         cost = timed_process("-m", "fastseg", "train", "aam", folder, "-o", path, *options)
@@ -60,8 +84,8 @@ def model_path(context, folder, preset, cases=None):
     return path
 
 
-def trained(context, folder, preset="default", cases=None):
-    return fastseg.load(model_path(context, folder, preset, cases))
+def trained(context, folder, preset="default"):
+    return fastseg.load(model_path(context, folder, preset))
 
 
 def dice_of(masks, case):

@@ -10,7 +10,7 @@ import nibabel
 import numpy as np
 
 import fastseg
-from benchmarks.aam_common import data_sets, model_path, read_cases, timed_process, trained
+from benchmarks.aam_common import data_sets, model_path, presets_for, read_cases, timed_process, trained
 from benchmarks.batch import seconds_per_case
 from benchmarks.harness import growth, seconds
 from benchmarks.peers import beside_peers
@@ -21,13 +21,14 @@ from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.threads import budget
 from fastseg.core.volume import Volume
 from fastseg.geometry.resampling import resampling_matrix, sample, separable
+from fastseg.kernels.simd import LANES
 from fastseg.kernels.warp_gradient import match_gradient
 from fastseg.phantoms.head import head
 
 PAPER_SHAPE = (512, 512, 190)
 PAPER_SECONDS = {"aam": 17 * 60, "hardware": "2 GHz Pentium, other scans; not comparable"}
 PEER_SCANS = 1
-BATCH_SCANS = 200
+BATCH_SCANS = 100
 
 
 def _batches(context, folder):
@@ -38,7 +39,7 @@ def _batches(context, folder):
         (scans := work / "scans").mkdir()
         for number in range(BATCH_SCANS // 4 if context.quick else BATCH_SCANS):
             shutil.copy(originals[number % len(originals)], scans / f"{number:04d}.nii.gz")
-        for preset in aam.PRESETS:
+        for preset in presets_for(folder):
             timed_process("-m", "fastseg", "segment", model_path(context, folder, preset), scans, "-o", work / preset)
             figures[preset] = {"seconds": seconds_per_case(work / preset)}
     return figures
@@ -95,7 +96,7 @@ def _kernels(context, folder, image):
         partial(locator.parts.candidates, plane, spacing, engine.settings.candidates),
     )
     points = local.samples.warp(voxels)
-    target, sums = np.zeros((1, len(points)), np.float32), np.zeros((len(voxels), 12), np.float32)
+    target, sums = np.zeros((1, len(points)), np.float32), np.zeros((len(voxels), LANES), np.float32)
     view = classifier.band.view([scan], locator.locals, location)
     paper_fit = aam.fit(paper, image).state.location.fits[0]
     work = {
@@ -144,7 +145,9 @@ def run(context):
         images = [case.image for case in read_cases(folder)]
         figures[name] = {
             "batch": _batches(context, folder),
-            "in_memory": {preset: _in_memory(trained(context, folder, preset), images) for preset in aam.PRESETS},
+            "in_memory": {
+                preset: _in_memory(trained(context, folder, preset), images) for preset in presets_for(folder)
+            },
         }
         if context.peer:
             models = {"default": model_path(context, folder, "default")}

@@ -1,4 +1,4 @@
-"""Install from a wheel and from git into clean environments, and run the demo in each, outside the checkout.
+"""Install from a wheel and from git into clean environments, and run the built-in models and the demo in each.
 
     python -m benchmarks.packaging python3.11 python3.13
 
@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import CHECKOUT
+from benchmarks.startup import first_results
 
 
 def call(folder: Path, *command: object, status: int = 0) -> str:
@@ -31,11 +32,13 @@ def try_install(python: str, source: str) -> dict:
         folder = Path(name)
         call(folder, python, "-m", "venv", "env")
         call(folder, "env/bin/pip", "install", source)
+        built_in = first_results(folder, folder / "env/bin/python")
         began = time.perf_counter()
         said = call(folder, "env/bin/fastseg", "demo", "-o", "demo")
         seconds = time.perf_counter() - began
         on_dask = ["segment", "demo/head/model.h5", "demo/head/imagesTs", "-o", "out", "--scheduler", "127.0.0.1:8786"]
         return {
+            "built_in_models": built_in,
             "first_demo_seconds": seconds,
             "says_it_compiles": "compiling" in said,
             "report_written": (folder / "demo/report.html").is_file(),

@@ -50,7 +50,7 @@ def left_cold(scratch: Path | None = None) -> list[str]:
         ]
 
 
-def first_results(folder: Path) -> dict:
+def first_results(folder: Path, interpreter: Path | str = sys.executable) -> dict:
     """The seconds to a first result from each built-in model, with nothing compiled."""
     figures = {}
     for name in builtin_names():
@@ -59,10 +59,11 @@ def first_results(folder: Path) -> dict:
         (scan,) = io.write_image(case.image, folder / f"{name}.nii.gz")
         clicks = example.start(case, clicks=True)
         start = [] if clicks is None else [text for click in clicks for text in ("--click", *map("{:f}".format, click))]
-        command = [sys.executable, "-m", "fastseg", "segment", name, scan, *start, "-o", folder / f"{name}-mask.nii.gz"]
+        command = [interpreter, "-m", "fastseg", "segment", name, scan, *start, "-o", folder / f"{name}-mask.nii.gz"]
         began = time.perf_counter()
-        done = subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / name)}, capture_output=True)
-        figures[name] = {"seconds": time.perf_counter() - began, "exit_status": done.returncode}
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / name), "PYTHONPATH": ""}
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+        figures[name] = {"seconds": time.perf_counter() - began, "mask_written": command[-1].exists()}
     return figures
 
 

@@ -7,7 +7,7 @@ from fastseg.kernels.jit import kernel
 
 @kernel
 def near_zero(field: np.ndarray, gains: np.ndarray, largest: np.float32, reach: np.float32) -> np.ndarray:
-    """Rows of three indices and a gradient, for values within `largest` of zero that their slope brings to it in `reach`.
+    """Rows of three indices and a gradient, for each value under `largest` whose slope leads to zero within `reach`.
 
     The gradient is the difference between the two neighbours along each axis, times that axis's gain.
     """

@@ -16,11 +16,11 @@ def pieces_at(pictures: np.ndarray, seeds: np.ndarray, least: float) -> np.ndarr
     waiting = np.empty((height * width, 2), np.int64)
     for index in range(count):
         seen[:] = False
-        waiting[0], size = seeds[index], 1
+        waiting[0, 0], waiting[0, 1], size = seeds[index, 0], seeds[index, 1], 1
         seen[seeds[index, 0], seeds[index, 1]] = True
         while size:
             size -= 1
-            y, x = waiting[size]
+            y, x = waiting[size, 0], waiting[size, 1]
             out[index, y, x] = pictures[index, y, x]
             if pictures[index, y, x] > least:
                 for row, column in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):

@@ -65,4 +65,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A small helper that LLVM merges into the kernels that call it."""
-    return numba.njit(**_OPTIONS, forceinline=True)(function)
+    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fastseg.aam.band import View
 from fastseg.aam.classifier import standardised
+from fastseg.aam.fitting import scans_of
 from fastseg.aam.network_inputs import Inputs
 from fastseg.aam.scan import learn_normalisation
 from fastseg.core.volume import Volume
@@ -19,3 +22,36 @@ def test_neither_a_cavity_nor_a_stray_fit_shifts_a_structures_level_in_mr(cavity
     view = View([Volume(values, np.eye(4))], prior[None], [], prior > -1, np.eye(4), np.ones(1, bool))
     (scaled,), _ = standardised(view, Inputs(np.ones(3)), [learn_normalisation(False, values)])
     assert scaled[16, 16, 16] == pytest.approx(0.5, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def located(aam_model, head_case):
+    engine, trace = aam_model.engine, aam_model.segment(head_case.image).fit.state
+    return (
+        engine.classifiers[0].band,
+        scans_of(engine, head_case.image, trace.scanned),
+        engine.locator.locals,
+        trace.location,
+    )
+
+
+def test_a_fit_that_matches_poorly_is_withheld_and_the_view_widens(located):
+    band, *given = located
+    usual, view = band.view(*given), replace(band, least_matches=(-1.0, 1.0)).view(*given)
+    assert usual.shown.all() and usual.placing.any() and (usual.priors.max(axis=(1, 2, 3)) > 0).all()
+    assert view.shown.tolist() == [True, False] and view.priors[0].max() > 0 and (view.priors[1] == -band.far).all()
+    assert not view.placing.any() and view.near.size > usual.near.size
+
+
+def test_a_fit_outside_the_scan_is_never_withheld(located):
+    band, scans, models, location = located
+    away = location._replace(fits=[location.fits[0], location.fits[1]._replace(nodes=location.fits[1].nodes + 900)])
+    assert replace(band, least_matches=(-1.0, 1.0)).view(scans, models, away).shown.all()
+
+
+def test_skipping_far_cells_changes_no_distance(located):
+    _, scans, (local, _), location = located
+    given = location.fits[0].nodes, scans[0].volume.grid
+    expected = np.maximum(local.warp_to(local.distance, *given, -np.inf), -3)
+    assert (local._cell_highs < -3).any()
+    np.testing.assert_allclose(local.distances_on(*given, -3.0), expected, atol=1e-3)

@@ -125,6 +125,7 @@ def test_a_healthy_wall_is_no_thrombus():
         (masks(wall=WALL, lumen=LUMEN), Volume(np.abs(scan(300).array), AFFINE)),
         (masks(myocardium=WALL & ~LUMEN, lumen=LUMEN), scan(300)),
         (Volume(WALL * 1 + LUMEN, AFFINE), None),
+        (masks(wall=WALL, lumen=LUMEN), scan(45)),
     ],
 )
 def test_muscle_and_what_no_ct_shows_are_not_called_thrombus(labels, image):

@@ -6,6 +6,7 @@ from fastseg.aam.mesh import Mesh, grid_points
 from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.pieces import label_pieces
 from fastseg.geometry.resampling import sample
+from fastseg.kernels.simd import LANES
 from fastseg.kernels.warp import sample_layers
 from fastseg.kernels.warp_gradient import match_gradient, relax
 
@@ -48,8 +49,9 @@ def unwarped_positions(nodes, scan):
     return np.stack([MESH.unwarp(Volume(image, reference.affine), nodes, scan, np.nan) for image in images], axis=-1)
 
 
-def test_unwarp_matches_the_slow_twin():
-    nodes, scan = bent_nodes(1), Grid((14, 12, 10), np.diag([1.05, 1.1, 1.15, 1]))
+@pytest.mark.parametrize(("slices", "thickness"), [(10, 1.15), (5, 2.7)])
+def test_unwarp_matches_the_slow_twin(slices, thickness):
+    nodes, scan = bent_nodes(1), Grid((14, 12, slices), np.diag([1.05, 1.1, thickness, 1]))
     expected = [slow_warp(nodes, MESH.nodes, point) for point in grid_points(scan)]
     found = unwarped_positions(nodes, scan).reshape(-1, 3)
     assert 0.2 < np.isnan(found).mean() < 0.8
@@ -111,10 +113,10 @@ def test_match_gradient_matches_finite_differences():
     exact = points.astype(float)
     slopes = np.stack([(values(exact + 1e-7 * axis) - values(exact)) / 1e-7 for axis in np.eye(3)], axis=-1)
     terms = np.einsum("pna,pnb->nab", np.dstack([values(exact) - target, slopes]), slopes).reshape(-1, 12)
-    expected, found = np.zeros((len(nodes), 12)), np.zeros((len(nodes), 12), np.float32)
+    expected, found = np.zeros((len(nodes), 12)), np.zeros((len(nodes), LANES), np.float32)
     np.add.at(expected, embedding.corners, embedding.weights[..., None] * terms[:, None])
     match_gradient(planes, points, *embedding, target, found)
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(found[:, :12], expected, atol=1e-3)
 
 
 def test_relax_solves_the_membrane_system():

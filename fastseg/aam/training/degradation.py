@@ -46,27 +46,27 @@ def ripples(points: np.ndarray, strengths: np.ndarray, rng: np.random.Generator)
     )
 
 
-def vary_contrast(values: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
-    """What differs between scanners, on Hounsfield units or on MR values from 0 to 1."""
+def vary_contrast(values: np.ndarray, ct: bool, bias: float, rng: np.random.Generator) -> np.ndarray:
+    """What differs between scanners, on Hounsfield units or on MR values from 0 to 1, whose gain slopes by `bias`."""
     noise = rng.standard_normal(values.shape, np.float32) * float(rng.random() ** 3)
     if ct:
         values = values * float(rng.normal(1, 0.06)) + float(rng.normal(0, 5)) + 30 * noise
         return np.clip(values + _streaks(values.shape, rng) if rng.random() < 0.15 else values, *CT_RANGE)
-    values = (values + 0.4) * np.exp(0.07 * _ramp(values.shape, rng)) - 0.9
+    values = (values + 0.4) * np.exp(bias * _ramp(values.shape, rng)) - 0.9
     bent = values + float(rng.normal(0, 0.3)) * (np.minimum(values**2, 0.5) - 0.15)
     return bent * float(np.exp(rng.normal(0, 0.12))) + float(rng.normal(0.5, 0.04)) + 0.07 * noise
 
 
 def shade_structures(values: np.ndarray, shares: np.ndarray, ct: bool, rng: np.random.Generator) -> np.ndarray:
     """Make some structures (slots, X, Y, Z) brighter or nearly black, as contrast, fat or iron does."""
-    shaded = values.copy()
-    for share in shares[rng.random(len(shares)) < 0.5]:
+    shaded, changes = values.copy(), BLACKENING if rng.random() < 0.5 else SHADING
+    for share in shares[rng.random(len(shares)) < 0.6]:
         if ct:
             shaded += float(rng.normal(0, 60)) * share
         elif (core := values[share > 0.9]).size:
             # At the rim, only the structure's own part of a voxel changes; a rim left bright would give it away.
             own = values * share**2 + float(core.mean()) * (1 - share**2)
-            shaded += rng.uniform(*(BLACKENING if rng.random() < 0.5 else SHADING)) * share * own
+            shaded += rng.uniform(*changes) * share * own
     return shaded if ct else np.maximum(shaded, min(values.min(), 0))
 
 

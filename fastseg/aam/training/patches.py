@@ -30,7 +30,8 @@ ASTRAY_SHARE = 0.5  # of the worse fits have one structure on a neighbour, as a 
 BLOTTED_SHARE = 0.12
 # Each pair is for plenty of cases, and for few.
 WITHHELD_SHARES = (0.14, 0.4)  # of the examples lack some fits: half of them, all
-SHADED_SHARES = (0.08, 0.3)
+SHADED_SHARES = (0.08, 0.35)
+BIASES = (0.07, 0.13)
 STRETCHES = (1.0, 1.3)
 BENDS = (0.0, 1.5)  # voxels
 SHIFTED_SHARE = 0.25  # of the examples of thick slices have these shifted against each other
@@ -137,7 +138,8 @@ class Patches:
         shaded = trusted and rng.random() < self.hardness * self._between(SHADED_SHARES)
         for index, by in enumerate(self.normalisations):
             grey = blot_surroundings(greys[index], inside.max(axis=0), rng) if blotted else greys[index]
-            greys[index] = vary_contrast(shade_structures(grey, shares, by.ct, rng) if shaded else grey, by.ct, rng)
+            grey = shade_structures(grey, shares, by.ct, rng) if shaded else grey
+            greys[index] = vary_contrast(grey, by.ct, self._between(BIASES), rng)
         if source.priors is None:
             channels = self.inputs.channels(greys, self.normalisations)
         else:

@@ -22,11 +22,11 @@ from fastseg.network.training import train_network
 DESIGN = Design((32,), (1, 1, 1, 1), ())
 STEPS = 2000
 CASES = 16
-ROWS_A_CASE = 24_000
-BLOCKS = 4  # of each structure in each case
+ROWS_A_CASE = 48_000
+BLOCKS = 8  # of each structure in each case
 BLOCK_VOXELS = 32  # the side of one, in the band's voxels
-REACH_VOXELS = 0.8  # of the band's: how far a surface may move
-SLIP_VOXELS = 0.25  # by which the coarse answer is moved: it is better on the training cases than it will be on others
+REACH_VOXELS = 1.0  # of the band's: how far a surface may move
+SLIP_VOXELS = 0.35  # by which the coarse answer is moved: it is better on the training cases than it will be on others
 
 
 def _rows(

@@ -12,6 +12,7 @@ from fastseg.core.segmentation import Segment, Structure
 from fastseg.core.volume import Volume
 
 THROMBUS_HU = 40.0
+BLOOD_HU = 80.0  # blood without contrast is darker, and so is all but fresh thrombus
 CONTRAST_HU = 120.0  # blood without contrast, and thrombus, stay well below this
 BONE_HU = 800.0
 CORE_MM = 2.0  # plaques and stent struts are too thin to hold a ball of this radius
@@ -34,6 +35,12 @@ def grow_lumen(image: Volume, wall: Segment) -> Segment | None:
     return Segment.from_mask(Structure("lumen", wall.structure.value + 1), lumen, [part.start for part in wall.box])
 
 
+def has_contrast(image: Volume, lumen: Segment) -> bool:
+    """Whether the blood in a lumen is bright enough to be told from thrombus."""
+    values = image.array[lumen.box][lumen.inside]
+    return 2 * np.count_nonzero(values > BLOOD_HU) > values.size
+
+
 def thrombus_and_contrast(image: Volume, wall: Segment, lumen: Segment) -> tuple[np.ndarray, np.ndarray]:
     """Of what lies between a lumen and its wall in CT, the thrombus and what enhances, over the wall's box."""
     values, rest = _smooth_values(image, wall), wall.inside & ~lumen.within(wall.box)
@@ -42,7 +49,8 @@ def thrombus_and_contrast(image: Volume, wall: Segment, lumen: Segment) -> tuple
     cores = _cores(rest & (values > FAT_HU) & (values < CONTRAST_HU), image.spacing, WALL_MM / 2)
     thick = rest & _round(cores, image.spacing, WALL_MM)
     # In a sac that is lined with thrombus, the wall and its calcium cannot be told from it, and count with it.
-    return rest if 2 * np.count_nonzero(thick) > np.count_nonzero(rest) else thick & (values < CONTRAST_HU), enhancing
+    is_lined = 2 * np.count_nonzero(thick) > np.count_nonzero(rest)
+    return rest & _round(thick, image.spacing, WALL_MM) if is_lined else thick & (values < CONTRAST_HU), enhancing
 
 
 def _smooth_values(image: Volume, wall: Segment) -> np.ndarray:

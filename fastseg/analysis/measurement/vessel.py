@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastseg.analysis.measurement.lumen import grow_lumen, thrombus_and_contrast
+from fastseg.analysis.measurement.lumen import grow_lumen, has_contrast, thrombus_and_contrast
 from fastseg.analysis.measurement.matching import find_structure, require_structure
 from fastseg.core.errors import InputError
 from fastseg.core.modality import looks_like_ct
@@ -104,6 +104,8 @@ def _filling(vessel: Vessel, lumen: Segment, image: Volume | None) -> tuple[dict
         return {"thrombus": rest}, "without the CT, all between the lumen and the wall is taken as thrombus"
     if image is None or not looks_like_ct(image):
         return {"outside lumen": rest}, "only a CT can show whether what lies outside the lumen is thrombus"
+    if not has_contrast(image, lumen):
+        return {"outside lumen": rest}, "the lumen has no contrast, so thrombus cannot be told from blood"
     thrombus, enhancing = thrombus_and_contrast(image, vessel.wall, lumen)
     if enhancing.any():
         note = "there is contrast outside the lumen, as in a false lumen or an endoleak; it is not counted as thrombus"
