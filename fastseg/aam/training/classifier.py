@@ -35,11 +35,11 @@ SHARED_FOLLOWS = 5.0  # where structures share slots, only the fits tell them ap
 SHARED_HARDNESS = 0.3  # and the network has no room to spare for rare troubles
 LEARNING_RATE = 0.018
 DECAY = 0.08
-EPOCHS = 60  # times that each voxel of the examples is seen, within these bounds on the voxels in all:
-TRAINED_VOXELS = (120e6, 270e6)
-SHARED_VOXELS = 0.6  # of those, since the network is wider
-HARD_STEPS = 1000  # a shorter training has fewer of the rare troubles
 SCARCE_CASES = (15, 40)  # with the first count or fewer the examples vary most, and from the second on, least
+EPOCHS = (60, 200)  # times that each voxel is seen, with plenty of cases and with few; within these bounds in all:
+TRAINED_VOXELS = (120e6, 260e6)
+THICK_VOXELS, SHARED_VOXELS = 0.85, 0.6  # of the upper bound, for the networks that cost more
+HARD_STEPS = 1000  # a shorter training has fewer of the rare troubles
 LEAST_MATCH = 0.62  # of the usual correlation: a fit that matches less is withheld
 TRAINING_MARGIN = 1.3  # band widths round the fits, so that turned patches have something to show
 
@@ -123,12 +123,17 @@ class ClassifierTraining:
         """It takes `share` of the steps of a whole training."""
         self.classifier, shape = classifier, patch_shape(sources, settings.network_patch)
         self.voxels = float(np.median([source.voxels for source in sources]))
-        whole = np.clip(EPOCHS * self.voxels * len(sources), *TRAINED_VOXELS) / (BATCH * settings.network_patch**3)
-        free = classifier.band.is_free
-        whole = settings.network_steps or whole * (1 if free else SHARED_VOXELS)
+        free, scarcity = (
+            classifier.band.is_free,
+            float(np.interp(len({one.case for one in sources}), SCARCE_CASES, (1, 0))),
+        )
+        most = TRAINED_VOXELS[1] * (
+            SHARED_VOXELS if not free else THICK_VOXELS if 1 in classifier.network.pooling else 1
+        )
+        voxels = np.clip(np.interp(scarcity, (0, 1), EPOCHS) * self.voxels * len(sources), TRAINED_VOXELS[0], most)
+        whole = settings.network_steps or voxels / (BATCH * settings.network_patch**3)
         hardness = min(whole / HARD_STEPS, 1) ** 2 * (1 if free else SHARED_HARDNESS)
-        scarcity = free * float(np.interp(len({source.case for source in sources}), SCARCE_CASES, (1, 0)))
-        self._patches = Patches(sources, shape, classifier.inputs, data.normalisations, hardness, free, scarcity)
+        self._patches = Patches(sources, shape, classifier.inputs, data.normalisations, hardness, free, free * scarcity)
         self._seed, self._steps = seed, int(np.ceil(whole * share))
         self.restart(LEARNING_RATE)
 
