@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from fastseg.core.logistic import logistic
 from fastseg.core.segmentation import Segment, Structure
-from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Box, Grid, Volume, bounding_box, shared_box
 from fastseg.geometry.resampling import resampling_matrix, separable
 
@@ -41,22 +41,35 @@ def probability_on(grid: Grid, logits: Volume | None, negligible: float) -> tupl
     return box, logistic(values)
 
 
+def _won(probabilities: Sequence[tuple[Box, np.ndarray]], rivals: Sequence[int], wanted: list[int]) -> list[np.ndarray]:
+    """For each of the `wanted`, over its box: where it is the likeliest of the rivals, and these together reach 0.5."""
+    sides = zip(*(probabilities[index][0] for index in wanted), strict=True)
+    box = tuple(slice(min(part.start for part in side), max(part.stop for part in side)) for side in sides)
+    shape = [part.stop - part.start for part in box]  # of these zeros, only the pages that are written take memory
+    total, best, owners = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.int32)
+    for rival in rivals:
+        here, there = shared_box(box, probabilities[rival][0])
+        own = probabilities[rival][1][there]
+        total[here] += own
+        np.copyto(owners[here], rival, where=own > best[here])
+        np.maximum(best[here], own, out=best[here])
+    places = (shared_box(box, probabilities[index][0])[0] for index in wanted)
+    return [(owners[here] == index) & (total[here] >= 0.5) for index, here in zip(wanted, places, strict=True)]
+
+
 def settle(
     probabilities: Sequence[tuple[Box, np.ndarray]], structures: Sequence[Structure], overlapping: np.ndarray
 ) -> list[Segment]:
     """Threshold at 0.5. Structures that never overlap in training pool their odds, and the likeliest wins."""
     ends = np.array([[(part.start, part.stop) for part in box] for box, _ in probabilities])
     meeting = (np.minimum(ends[:, None, :, 1], ends[:, :, 1]) > np.maximum(ends[:, None, :, 0], ends[:, :, 0])).all(2)
-    rivals = meeting & ~overlapping & ~np.eye(len(ends), dtype=bool)
-
-    def settled(index: int) -> Segment:
-        box, own = probabilities[index]
-        total, beaten = own.copy() if rivals[index].any() else own, np.zeros(own.shape, bool)
-        for rival in np.flatnonzero(rivals[index]).tolist():
-            mine, theirs = shared_box(box, probabilities[rival][0])
-            other = probabilities[rival][1][theirs]
-            total[mine] += other
-            beaten[mine] |= other >= own[mine] if rival < index else other > own[mine]
-        return Segment.from_mask(structures[index], (total >= 0.5) & ~beaten, [part.start for part in box])
-
-    return parallel_map(settled, range(len(structures)))
+    rivals = ~overlapping | np.eye(len(ends), dtype=bool)
+    contests, masks = defaultdict(list), {}
+    for index, (_, own) in enumerate(probabilities):
+        if np.count_nonzero(rivals[index] & meeting[index]) > 1:
+            contests[tuple(np.flatnonzero(rivals[index]).tolist())].append(index)
+        else:
+            masks[index] = own >= 0.5
+    for entrants, wanted in contests.items():
+        masks.update(zip(wanted, _won(probabilities, entrants, wanted), strict=True))
+    return [Segment.from_mask(one, masks[index], ends[index, :, 0]) for index, one in enumerate(structures)]

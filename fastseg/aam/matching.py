@@ -15,8 +15,8 @@ from fastseg.core.volume import transform
 from fastseg.kernels.simd import LANES
 from fastseg.kernels.warp_gradient import match_gradient, relax
 
-MOST_CHUNKS = 4  # of the samples; each has sums for all nodes
-FEWEST_SAMPLES = 30_000
+MOST_CHUNKS = 8  # of the samples; each has sums for all nodes
+FEWEST_SAMPLES = 40_000
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,7 @@ class Matcher:
 
     def _sums(self, planes: np.ndarray, target: np.ndarray, voxels: np.ndarray) -> np.ndarray:
         def chunk(start: int, stop: int) -> np.ndarray:
-            samples, sums = (
-                Embedding(*(part[start:stop] for part in self.samples)),
-                np.zeros((len(voxels), LANES), np.float32),
-            )
+            samples, sums = self.samples.part(slice(start, stop)), np.zeros((len(voxels), LANES), np.float32)
             match_gradient(planes, samples.warp(voxels), *samples, np.ascontiguousarray(target[:, start:stop]), sums)
             return sums
 

@@ -25,6 +25,9 @@ class Embedding(NamedTuple):
     corners: np.ndarray
     weights: np.ndarray
 
+    def part(self, which: slice) -> Embedding:
+        return Embedding(np.ascontiguousarray(self.corners[which]), np.ascontiguousarray(self.weights[which]))
+
     def warp(self, nodes: np.ndarray) -> np.ndarray:
         """Where the points go, (n, 3), when the nodes are at `nodes`."""
         return warp_points(np.ascontiguousarray(nodes, np.float32), self.corners, self.weights)

@@ -15,7 +15,6 @@ from fastseg.core.fit import Status
 from fastseg.core.logistic import logistic
 from fastseg.core.modality import looks_like_ct, sparse_values
 from fastseg.core.quality import Calibration
-from fastseg.core.threads import parallel_map
 from fastseg.core.volume import Grid, Volume
 from fastseg.geometry.resampling import sample
 
@@ -60,7 +59,7 @@ def gather(
 
     So far as another structure lies outside the scan, or there is none, a structure stands in for it.
     """
-    found = parallel_map(lambda each: _own_evidence(*each, scan), zip(models, location.fits, logits, strict=True))
+    found = [_own_evidence(*each, scan) for each in zip(models, location.fits, logits, strict=True)]
     own, shares = (np.array(part) for part in zip(*found, strict=True))
     others = own + (shares @ own - shares.sum() * own) / max(len(found) - 1, 1)
     return [

@@ -16,6 +16,8 @@ from fastseg.core.checks import require, require_array, require_indices
 from fastseg.core.storage import HalfArray
 from fastseg.geometry.resampling import blurred
 
+COMPARED_SAMPLES = 50_000  # about so many give the correlation
+
 
 @dataclass(frozen=True, eq=False)
 class MeanImage:
@@ -65,8 +67,9 @@ class Template:
                 image, before = blurred(plane, mean.stage.blur * float(np.cbrt(self.spacing.prod()))), down.warp(nodes)
                 after = matcher.improve(image.array[None], image.affine, mean.values[None], before.astype(np.float64))
                 nodes = self.mesh.move(nodes, up.warp(after - before))
-            texture = matcher.samples.sample(image, after, 0)
-            correlation = float(texture @ mean.values / (np.linalg.norm(texture) * np.linalg.norm(mean.values) + 1e-6))
+            some = slice(None, None, len(mean.values) // COMPARED_SAMPLES | 1)
+            texture, usual = matcher.samples.part(some).sample(image, after, 0), mean.values[some]
+            correlation = float(texture @ usual / (np.linalg.norm(texture) * np.linalg.norm(usual) + 1e-6))
         drifts = np.linalg.norm(nodes - start, axis=1) / whole.cell_mm.mean()
         windows = (
             window_nodes(self.mesh, at, local.mesh.cells) for at, local in zip(self.corners, models, strict=True)

@@ -152,15 +152,21 @@ def filter_gradient(
 def mix(
     features: np.ndarray, filters: np.ndarray, bias: np.ndarray, rectify: bool, start: int, stop: int, out: np.ndarray
 ) -> None:
-    """A layer of one tap, for whole tiles of voxels from `start`; `filters` is flat, as one point of `convolve`'s."""
+    """A layer of one tap, for whole tiles of voxels from `start`; `filters` is flat, as one point of `convolve`'s.
+
+    `out` may lie over `features`.
+    """
     offsets, own = np.arange(len(features)) * features.shape[1] * LANES, filters.size // len(out)
     run, flat, floor = own // (len(features) * LANES), out.ravel(), spread(np.float32(0 if rectify else -np.inf))
-    tile = np.empty(TILE * LANES, np.float32)
+    tiles = np.empty(len(out) * TILE * LANES, np.float32)
     for first in range(start, stop, TILE):
         for block in range(len(out)):
-            voxels_by_filters(tile, 0, bias, block * LANES, features, first * LANES, offsets, run, filters, block * own)
+            at = block * LANES
+            voxels_by_filters(tiles, at * TILE, bias, at, features, first * LANES, offsets, run, filters, block * own)
+        for block in range(len(out)):
             for row in range(TILE):
-                store(flat, (block * out.shape[1] + first + row) * LANES, larger(floor, load(tile, row * LANES)))
+                value = larger(floor, load(tiles, (block * TILE + row) * LANES))
+                store(flat, (block * out.shape[1] + first + row) * LANES, value)
 
 
 @kernel

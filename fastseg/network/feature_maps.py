@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from fastseg.network.memory import aligned
 
 GROUP_VOXELS = 24  # the fewest rows of a product: each filter is read once for so many tiles
 CHUNKS_A_THREAD = 2
+RUN_VOXELS = 256 * TILE
 FEWEST_SHARED_VOXELS = 16_000  # blocks of voxels: waking a thread takes longer than mixing fewer
 
 # glibc gives memory back to the system until it has freed one block this large. Without this, each large
@@ -74,17 +75,43 @@ class Layout:
         else:
             parallel_ranges(work, count, round_up(-(-count // (CHUNKS_A_THREAD * threads)), multiple))
 
-    def pack(self, channels: np.ndarray) -> np.ndarray:
-        """A feature map from (channels, X, Y, Z)."""
-        features, voxels = self._empty(len(channels)), len(self.voxels)
-        flat = np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1)
-        self._share(lambda a, b: convolution.interleave(flat, features, a, b, False), voxels, LANES, len(features))
-        features[:, voxels:] = 0
-        return features
+    def _in_runs(self, work: Callable[[int, int], None], blocks: int) -> None:
+        """Work through the voxels in runs that stay in the cache from one step of the work to the next."""
 
-    def unpack(self, features: np.ndarray, count: int) -> np.ndarray:
-        channels = aligned(count, voxels := len(self.voxels))
-        self._share(lambda a, b: convolution.interleave(channels, features, a, b, True), voxels, LANES, len(features))
+        def runs(start: int, stop: int) -> None:
+            for first in range(start, stop, RUN_VOXELS):
+                work(first, min(first + RUN_VOXELS, stop))
+
+        self._share(runs, len(self.voxels), TILE, blocks)
+
+    def pack(self, channels: np.ndarray, mixings: Sequence[Filters] = ()) -> np.ndarray:
+        """A feature map from (channels, X, Y, Z), taken through these rectified layers of one tap."""
+        flat = np.ascontiguousarray(channels, np.float32).reshape(len(channels), -1)
+        widths = [len(channels), *(len(filters.bias) for filters in mixings)]
+        room = self._empty(max(widths))
+        maps = [room[: round_up(width) // LANES] for width in widths]
+
+        def run(start: int, stop: int) -> None:
+            convolution.interleave(flat, maps[0], start, stop, False)
+            for filters, features, out in zip(mixings, maps, maps[1:], strict=False):
+                convolution.mix(features, filters.values, filters.bias, True, start, stop, out)
+
+        room[:, len(self.voxels) :] = 0
+        self._in_runs(run, len(room) * len(maps))
+        room[:, len(self.voxels) :] = 0
+        return maps[-1]
+
+    def unpack(self, features: np.ndarray, count: int, mixing: Filters | None = None) -> np.ndarray:
+        """(count, X, Y, Z) from a feature map. A last layer of one tap may come between, and uses the map up."""
+        channels, blocks = aligned(count, len(self.voxels)), round_up(count) // LANES
+        out = features[:blocks] if blocks <= len(features) else self._empty(count)
+
+        def run(start: int, stop: int) -> None:
+            if mixing:
+                convolution.mix(features, mixing.values, mixing.bias, False, start, stop, out)
+            convolution.interleave(channels, out, start, stop, True)
+
+        self._in_runs(run, len(features) + blocks)
         return channels.reshape(count, *self.shape)
 
     def convolve(self, features: np.ndarray, filters: Filters, rectify: bool) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
+from bisect import bisect_left
 from collections import deque
 from contextlib import suppress
 
@@ -11,9 +12,8 @@ import numpy as np
 
 from fastseg.kernels.simd import LANES
 
-SMALLEST_KEPT = 2**16  # values; the allocator reuses smaller blocks by itself
-LARGEST_KEPT = 2**25
-KEPT_VALUES = 2**26  # 256 MB in all
+KEPT_VALUES = 100_000_000  # in all
+SIZES = [size << power for power in range(14, 24) for size in (4, 5, 6, 7)]  # the allocator reuses smaller blocks
 
 _spares: dict[int, deque[np.ndarray]] = {}  # by size; a deque's ends need no lock, which a finaliser could not take
 
@@ -30,15 +30,21 @@ def _keep(room: np.ndarray) -> None:
     _spares.setdefault(len(room), deque()).append(room)
 
 
+def _spare(size: int) -> np.ndarray:
+    """Room for so many values, and for twice as many at most."""
+    fitting = SIZES[bisect_left(SIZES, size) :][:4]
+    for whole in fitting:
+        with suppress(KeyError, IndexError):
+            return _spares[whole].pop()
+    return _room(fitting[0])
+
+
 def aligned(*shape: int) -> np.ndarray:
     """An empty float32 array in which no vector straddles two cache lines."""
     size = math.prod(shape)
-    if not SMALLEST_KEPT <= size <= LARGEST_KEPT:
+    if not SIZES[0] <= size <= SIZES[-1]:
         return _room(size).reshape(shape)
-    whole, room = 1 << (size - 1).bit_length(), None
-    with suppress(KeyError, IndexError):
-        room = _spares[whole].pop()
-    room = _room(whole) if room is None else room
+    room = _spare(size)
     lent = np.frombuffer(room.data, np.float32, size)  # every view of this keeps it alive
     weakref.finalize(lent, _keep, room).atexit = False
     return lent.reshape(shape)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -67,25 +68,31 @@ class Network:
     def logits(self, channels: np.ndarray, tape: Tape | None = None) -> np.ndarray:
         """From (inputs, X, Y, Z) to (outputs, X, Y, Z), for any size. X and Y are quickest in multiples of 4."""
         require(len(channels) == self.inputs, "the network's inputs")
-        layers = iter(self.layers)
+        top, last = layout_of(channels.shape[1:]), self.layers[-1]
+        # With no tape to keep, layers of one tap at either end are run while the channels are copied in or out.
+        early = [*takewhile(lambda layer: tape is None and len(layer.weights) == 1, self.layers[:2])]
+        layers = iter(self.layers[len(early) :])
 
-        def step(layout: Layout, features: np.ndarray) -> np.ndarray:
-            layer = next(layers)
-            out = layout.convolve(features, layer.filters, layer is not self.layers[-1])
-            if tape is not None:
-                tape.append((layout, features, out))
-            return out
+        def steps(layout: Layout, features: np.ndarray, count: int) -> np.ndarray:
+            for layer in islice(layers, count):
+                before, features = features, layout.convolve(features, layer.filters, layer is not last)
+                if tape is not None:
+                    tape.append((layout, before, features))
+            return features
 
         def level(layout: Layout, features: np.ndarray, pooling: tuple[int, ...]) -> np.ndarray:
-            features = step(layout, step(layout, features))
+            """From a level's second layer to its third."""
             if pooling:
-                along = pooling[0]
-                coarse = level(layout.pooled(along), layout.pool(features, along, 0.25 / along), pooling[1:])
+                along, below = pooling[0], layout.pooled(pooling[0])
+                coarse = level(below, steps(below, layout.pool(features, along, 0.25 / along), 2), pooling[1:])
                 features = layout.add_upsampled(coarse, along, 1, features if tape is None else features.copy())
-            return step(layout, features)
+            return steps(layout, features, 1)
 
-        top = layout_of(channels.shape[1:])
-        return top.unpack(step(top, level(top, top.pack(channels), self.pooling)), self.outputs)
+        features = steps(top, top.pack(channels, [layer.filters for layer in early]), 2 - len(early))
+        features = level(top, features, self.pooling)
+        if tape is None and len(last.weights) == 1:
+            return top.unpack(features, self.outputs, last.filters)
+        return top.unpack(steps(top, features, 1), self.outputs)
 
     def check(self) -> None:
         levels = len(self.pooling) + 1

@@ -4,7 +4,8 @@ from fastseg.network import memory
 from fastseg.network.memory import aligned
 
 
-def test_memory_is_used_again_only_when_no_view_of_it_is_left():
+def test_memory_is_used_again_only_when_no_view_of_it_is_left(monkeypatch):
+    monkeypatch.setattr(memory, "_spares", {})
     first = aligned(300, 1000)
     address, view = first.ctypes.data, first[5:, ::2].T
     del first

@@ -24,7 +24,7 @@ from fastseg.geometry.procrustes import fit_similarity
 from fastseg.geometry.resampling import blurred
 
 # The looseness, frames and cells were chosen on mouse brain MR.
-STAGES = (Stage(2, 1.0, 2, 8), Stage(1, 0.5, 1, 5))
+STAGES = (Stage(2, 1.0, 2, 6), Stage(1, 0.7, 2, 2), Stage(1, 0.0, 1, 3))
 MARGIN_VOXELS = 6  # round each structure, in its mesh
 FRAMES = 6.0  # the template's voxels, as a multiple of the setting `frame_voxels`
 LOOSENESS = 0.12  # of the setting `stiffness`: no shape model has to learn these warps
