@@ -43,7 +43,8 @@ def test_the_first_alignment_finds_any_turn():
 
 
 def test_a_pose_that_training_showed_is_found_however_far_it_is_turned():
-    model = train([organs(seed, 3, turn_degrees=turn) for seed, turn in enumerate([0, 0, 0, 90, 90, 180, 180, 270])])
+    turns = [0, 0, 0, 90, 90, 180, 180, 270]
+    model = train([organs(seed, 3, turn_degrees=turn) for seed, turn in enumerate(turns)], network_steps=350)
     assert model.engine.locator.finder is not None
     for turn in (90, 180):
         case = organs(100, 3, turn_degrees=turn)

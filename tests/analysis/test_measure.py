@@ -32,7 +32,7 @@ def scan(blood):
         (masks(thrombus=WALL & ~LUMEN, lumen=LUMEN, spine=(X > 28) & (Y + Z < 999)), {}, "outer wall"),
         (masks(sac=WALL & ~LUMEN, blood=LUMEN), {"wall": "SAC", "lumen": "2"}, "sac"),
         (Volume(WALL * 1 + LUMEN, AFFINE), {"image": scan(300)}, "outer wall"),
-        (Volume(WALL * 2 - LUMEN, AFFINE), {"image": scan(45)}, "outer wall"),
+        (Volume(WALL * 2 - LUMEN, AFFINE), {"image": scan(150)}, "outer wall"),
         (masks(aneurysm=WALL), {"image": scan(300)}, "aneurysm"),
     ],
 )
