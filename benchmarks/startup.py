@@ -29,27 +29,6 @@ total(numpy.ones(9))
 """
 
 
-LEFT_COLD = """
-import importlib, pkgutil, sys
-import fastseg, fastseg.kernels
-
-fastseg.warmup()
-for found in pkgutil.iter_modules(fastseg.kernels.__path__, "fastseg.kernels."):
-    for name, kernel in vars(importlib.import_module(found.name)).items():
-        is_kernel = getattr(kernel, "targetoptions", {}).get("nogil") and kernel.__module__ == found.name
-        if is_kernel and not kernel.signatures:
-            print(f"{found.name}.{name}", file=sys.stderr)
-"""
-
-
-def left_cold(scratch: Path | None = None) -> list[str]:
-    """The kernels that `warmup` does not compile. There should be none."""
-    with tempfile.TemporaryDirectory(dir=scratch) as cache:
-        return [
-            line for line in python("-c", LEFT_COLD, NUMBA_CACHE_DIR=cache).splitlines() if line.startswith("fastseg.")
-        ]
-
-
 def first_results(folder: Path, interpreter: Path | str = sys.executable) -> dict:
     """The seconds to a first result from each built-in model, with nothing compiled."""
     figures = {}
@@ -100,10 +79,5 @@ def run(context: Context) -> dict:
 
         if not context.quick:
             figures["first_result"] = first_results(folder)
-            figures["kernels_left_cold_by_warmup"] = len(left_cold(folder))
             figures["demo_seconds"] = {"first": seconds(demo, 1, warm=False), "again": seconds(demo, 1, warm=False)}
     return figures
-
-
-if __name__ == "__main__":
-    print("Kernels that warmup leaves cold:", left_cold() or "none")

@@ -62,7 +62,7 @@ class Cues(NamedTuple):
 
 
 # A logistic regression on about 1,000 simulated clicks, in MR of the abdomen and the heart (both clean and spoilt) and
-# of the mouse brain, and in synthetic heads. The constants below it were chosen on the same clicks.
+# of the mouse brain, and in synthetic heads. The constants below it were chosen on heart, abdomen and head CT.
 WEIGHTS = Cues(
     always=0.22,
     on_boundary=-0.16,
@@ -82,8 +82,8 @@ WEIGHTS = Cues(
     slices=0.26,
     same_slice=0.74,
 )
-CAUTION = 0.8  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
-PESSIMISM = 1.5  # were all the log odds too high by this much,
+CAUTION = 0.4  # the log odds that a voxel needs in order to change, so that a true point seldom does harm
+PESSIMISM = 1.1  # were all the log odds too high by this much,
 RISKED_DICE = 0.003  # a point would still cost no more than this
 
 

@@ -1,0 +1,49 @@
+"""Whether `warmup` compiles every kernel, and each compiles for 64-bit Arm too: `python -m benchmarks.kernels`.
+
+The Arm check takes the LLVM code that Numba made here through LLVM's Arm back end. It does not run the result.
+"""
+
+import importlib
+import json
+import os
+import pkgutil
+import tempfile
+
+from llvmlite import binding
+
+ARM = "aarch64-unknown-linux-gnu"
+
+
+def _kernels():
+    import fastseg.kernels
+
+    for found in pkgutil.iter_modules(fastseg.kernels.__path__, "fastseg.kernels."):
+        for name, kernel in vars(importlib.import_module(found.name)).items():
+            if getattr(kernel, "targetoptions", {}).get("nogil") and kernel.__module__ == found.name:
+                yield f"{found.name}.{name}", kernel
+
+
+def _arm_bytes(code):
+    """LLVM ends the process if it cannot compile an operation."""
+    machine, module = binding.Target.from_triple(ARM).create_target_machine(opt=2), binding.parse_assembly(code)
+    module.triple, module.data_layout = ARM, str(machine.target_data)
+    return len(machine.emit_object(module))
+
+
+def check():
+    """This must come before any kernel is imported, since cached kernels keep no LLVM code."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(NUMBA_CACHE_DIR=cache, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+        importlib.import_module("fastseg").warmup()
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    kernels = dict(_kernels())
+    return {
+        "kernels": len(kernels),
+        "left_cold_by_warmup": [name for name, kernel in kernels.items() if not kernel.signatures],
+        "arm_bytes": sum(_arm_bytes(code) for kernel in kernels.values() for code in kernel.inspect_llvm().values()),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(check(), indent=1))
