@@ -73,14 +73,12 @@ def timed_process(*arguments):
 
 
 def model_path(context, folder, preset):
-    """Train through the command line, once; what that cost is kept beside the model."""
+    """Train in a process of its own, once; what that cost is kept beside the model."""
     path = context.scratch / f"{folder.name}-{preset}.h5"
     if not path.exists():
-        options = ["--preset", preset]
-        if context.quick:
-            options += ["--set", *(f"{key}={value}" for key, value in aam.SMALL.items())]
-        cost = timed_process("-m", "fastseg", "train", "aam", folder, "-o", path, *options)
-        path.with_suffix(".json").write_text(json.dumps(cost | {"model_mb": path.stat().st_size / 2**20}))
+        cost = timed_process("-m", "benchmarks.aam_train", folder, path, preset, *["small"] * context.quick)
+        cost |= json.loads(path.with_suffix(".json").read_text()) | {"model_mb": path.stat().st_size / 2**20}
+        path.with_suffix(".json").write_text(json.dumps(cost))
     return path
 
 

@@ -28,7 +28,8 @@ from fastseg.phantoms.head import head
 PAPER_SHAPE = (512, 512, 190)
 PAPER_SECONDS = {"aam": 17 * 60, "hardware": "2 GHz Pentium, other scans; not comparable"}
 PEER_SCANS = 1
-BATCH_SCANS = 100
+TIMED_SCANS = 9
+BATCH_SCANS = 60
 
 
 def _batches(context, folder):
@@ -37,7 +38,7 @@ def _batches(context, folder):
     with tempfile.TemporaryDirectory(dir=context.scratch) as name:
         work, figures = Path(name), {}
         (scans := work / "scans").mkdir()
-        for number in range(BATCH_SCANS // 4 if context.quick else BATCH_SCANS):
+        for number in range(BATCH_SCANS // 2 if context.quick else BATCH_SCANS):
             shutil.copy(originals[number % len(originals)], scans / f"{number:04d}.nii.gz")
         for preset in presets_for(folder):
             timed_process("-m", "fastseg", "segment", model_path(context, folder, preset), scans, "-o", work / preset)
@@ -142,7 +143,7 @@ def _growths(model, image):
 def run(context):
     figures, folders = {}, data_sets(context)
     for name, folder in folders.items():
-        images = [case.image for case in read_cases(folder)]
+        images = [case.image for case in read_cases(folder)[:TIMED_SCANS]]
         figures[name] = {
             "batch": _batches(context, folder),
             "in_memory": {

@@ -72,4 +72,4 @@ def settle(
             masks[index] = own >= 0.5
     for entrants, wanted in contests.items():
         masks.update(zip(wanted, _won(probabilities, entrants, wanted), strict=True))
-    return [Segment.from_mask(one, masks[index], ends[index, :, 0]) for index, one in enumerate(structures)]
+    return [Segment.from_mask(one, masks[index], ends[index, :, 0].tolist()) for index, one in enumerate(structures)]

@@ -57,10 +57,10 @@ def bounding_box(mask: np.ndarray) -> Box:
     order = memory_order(mask)
     # NumPy is quick only along whole planes, so the slowest axis goes first.
     planes = mask.transpose(order)
-    first = planes.any(axis=(1, 2)).nonzero()[0]
+    first = np.flatnonzero(planes.any(axis=(1, 2)))
     if not first.size:
         return (slice(0, 0),) * 3
-    shadow = planes[first[0] : first[-1] + 1].any(axis=0)
+    shadow = np.logical_or.reduce(planes[first[0] : first[-1] + 1])
     used = first, shadow.any(axis=1).nonzero()[0], shadow.any(axis=0).nonzero()[0]
     return tuple(slice(int(used[at][0]), int(used[at][-1]) + 1) for at in map(order.index, range(3)))
 

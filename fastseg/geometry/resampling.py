@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastseg.core.threads import parallel_ranges
-from fastseg.core.volume import Volume, memory_order
+from fastseg.core.volume import Volume, corners, memory_order
 from fastseg.kernels.warp import sample_points
 
 BLOCK_ROWS = 24  # of a matrix are applied at once, to just the stretch of an axis that they read
@@ -28,8 +28,8 @@ def _along_middle(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
             np.matmul(matrix[rows, read], array[:, read], out=out[:, rows])
 
     def block(start: int, stop: int) -> None:
-        used = matrix[start:stop].any(axis=0)
-        multiply(slice(start, stop), slice(used.argmax(), len(used) - used[::-1].argmax()))
+        used = np.flatnonzero(matrix[start:stop].any(axis=0))
+        multiply(slice(start, stop), slice(used[0], used[-1] + 1))
 
     if array.size * len(matrix) < FEWEST_PRODUCTS:
         multiply(slice(None), slice(None))
@@ -111,3 +111,10 @@ def shares_on(mask: Volume, other: Volume) -> np.ndarray:
     """About what share of each voxel of `other` a mask fills; both have their axes in the same order."""
     coarseness = np.sqrt(np.maximum((other.spacing / mask.spacing) ** 2 - 1, 0) / 12)
     return sample_grid(Volume(smooth(mask.array, coarseness), mask.affine), other.affine, other.shape, 0)
+
+
+def add_shares(mask: Volume, total: Volume) -> None:
+    """Add to each voxel of `total` about the share of it that a mask fills."""
+    part = total.crop(total.grid.box_around(mask.grid.to_patient(corners(np.zeros(3), np.array(mask.shape) - 1))))
+    if part.array.size:
+        part.array[...] += shares_on(mask.aligned_to(total.affine[:3, :3]), part)

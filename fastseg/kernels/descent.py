@@ -89,7 +89,7 @@ def misfit(problem: Problem, guess: np.ndarray, residual: np.ndarray, other_text
         total += ZERO if np.isnan(other_texture[i]) else pull * (residual[i] + residual[i] - pull)
     for k in range(len(problem.prior)):
         unlikely += problem.prior[k] * guess[LOG_SCALE + k] * guess[LOG_SCALE + k]
-    return total + unlikely
+    return float(total) + unlikely
 
 
 @kernel

@@ -18,6 +18,7 @@ import numba
 # Without nnan and ninf: NaN marks a missing voxel, and infinity a forbidden state.
 FASTMATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _OPTIONS: dict[str, Any] = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 _HERE = Path(__file__).parent
 
 
@@ -65,4 +66,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A small helper that LLVM merges into the kernels that call it."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    return numba.njit(**_OPTIONS, **_INLINED)(function)

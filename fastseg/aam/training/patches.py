@@ -14,8 +14,8 @@ from fastseg.aam.network_inputs import Inputs
 from fastseg.aam.scan import Normalisation
 from fastseg.aam.training.degradation import blot_surroundings, ripples, shade_structures, vary_contrast
 from fastseg.aam.training.training_set import Subject
-from fastseg.core.volume import Grid, Volume, corners
-from fastseg.geometry.resampling import lattice_points, sample, shares_on
+from fastseg.core.volume import Grid, Volume
+from fastseg.geometry.resampling import add_shares, lattice_points, sample
 from fastseg.kernels.warp import sample_layers
 from fastseg.network.design import THICK
 from fastseg.network.feature_maps import round_up
@@ -62,12 +62,6 @@ def as_bytes(layers: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.moveaxis((layers * BYTE + 0.5).astype(np.uint8), 0, -1))
 
 
-def _add_shares(mask: Volume, grid: Grid, total: np.ndarray) -> None:
-    box = grid.box_around(mask.grid.to_patient(corners(np.zeros(3), np.array(mask.shape) - 1)))
-    if total[box].size:
-        total[box] += shares_on(mask.aligned_to(grid.affine[:3, :3]), Volume(total[box], grid.crop(box).affine))
-
-
 def source_of(
     subject: Subject, members: Sequence[int], slots: np.ndarray, values: list[np.ndarray], grid: Grid
 ) -> PatchSource:
@@ -76,10 +70,10 @@ def source_of(
         if (mask := subject.masks[member]) is None:
             labelled[slot] = False
         else:
-            _add_shares(mask, grid, targets[slot])
+            add_shares(mask, Volume(targets[slot], grid.affine))
     known = None
     if subject.ignored is not None:
-        _add_shares(subject.ignored, grid, known := np.zeros(grid.shape, np.float32))
+        add_shares(subject.ignored, Volume(known := np.zeros(grid.shape, np.float32), grid.affine))
         known = np.maximum(1 - known, 0)
     inside = [np.argwhere(target > 0.25) for target in targets]
     centres = [voxels[:: len(voxels) // 500 + 1].copy() for voxels in inside if len(voxels)]

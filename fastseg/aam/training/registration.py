@@ -13,9 +13,9 @@ from fastseg.aam.mesh import Mesh
 from fastseg.aam.scan import Normalisation, locally_normalised
 from fastseg.aam.training.training_set import Subject
 from fastseg.core.threads import parallel_map
-from fastseg.core.volume import Volume, corners, transform
+from fastseg.core.volume import Volume, transform
 from fastseg.geometry.procrustes import fit_similarity
-from fastseg.geometry.resampling import shares_on, smooth
+from fastseg.geometry.resampling import add_shares, smooth
 
 # These were chosen on head CT and hippocampus MR.
 LABEL_WEIGHT = 4.0  # a label's edge against the grey plane's unit deviation
@@ -63,12 +63,9 @@ def _two_planes(
     labels = np.zeros(region.shape, np.float32)
     for k in structures:
         if (mask := subject.masks[k]) is not None:
-            box = region.grid.box_around(mask.grid.to_patient(corners(np.zeros(3), np.array(mask.shape) - 1)))
-            if labels[box].size:
-                labels[box] += shares_on(mask, region.crop(box))
-    return locally_normalised(region, normalisation, normalisation.window_steps * step), LABEL_WEIGHT * np.minimum(
-        labels, 1
-    )
+            add_shares(mask, Volume(labels, region.affine))
+    grey = locally_normalised(region, normalisation, normalisation.window_steps * step)
+    return grey, LABEL_WEIGHT * np.minimum(labels, 1)
 
 
 def mean_where_known(rows: np.ndarray) -> np.ndarray:
