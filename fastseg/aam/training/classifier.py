@@ -19,7 +19,6 @@ from fastseg.aam.training.training_set import Subject, TrainingSet
 from fastseg.core.errors import InputError
 from fastseg.core.logistic import logistic, softmax
 from fastseg.core.progress import tracked_map
-from fastseg.core.threads import parallel_map
 from fastseg.network.design import POOLED, design_for
 from fastseg.network.losses import Example, overlap_loss
 from fastseg.network.training import BATCH, Trainer
@@ -182,7 +181,7 @@ def _levelled(classifier: Classifier, patches: Patches) -> Classifier:
             rows.append(2 * (inside @ target[near]) / (inside.sum(axis=1) + (target * known).sum() + 1))
         return np.array(rows) * source.labelled[:, None]
 
-    dice = np.mean(parallel_map(dice_by_shift, patches.sources[:LEVELLING_CASES]), axis=0)
+    dice = np.mean([dice_by_shift(source) for source in patches.sources[:LEVELLING_CASES]], axis=0)
     shifts = SHIFTS[(dice + CLEAR_GAIN * (SHIFTS == 0)).argmax(axis=1)]
     *body, last = classifier.network.layers
     return replace(
