@@ -148,11 +148,6 @@ class Patches:
         known = seen if source.known is None else sample(source.known, moved, 0)
         return Example(channels, inside, np.multiply(known, source.labelled[:, None, None, None], dtype=np.float32))
 
-    @property
-    def _blurring(self) -> float:
-        """Where only the fits tell structures apart, blurring the scan or the fits costs more than it teaches."""
-        return 1.0 if self.free else self.hardness
-
     def _labels(self, shares: np.ndarray) -> np.ndarray:
         inside = _sharpened(shares)
         if not self.free:  # where three structures meet, sharpening each alone would leave the voxel to the background
@@ -168,7 +163,7 @@ class Patches:
         corner = centre - shape // 2 + rng.integers(-shape // 4, shape // 4 + 1)
         placing = np.eye(4)
         placing[:3, 3] = np.clip(corner, np.minimum(size - shape, 0), np.maximum(size - shape, 0))
-        if rng.random() >= TURNED_SHARE * self._blurring:
+        if rng.random() >= TURNED_SHARE:
             return placing, lattice_points(placing, self.shape).reshape(*self.shape, 3)
         # Thick slices cannot be interpolated, so they are turned, stretched and bent within their plane only.
         free, about = (np.array([1, 1, 0], np.float32), [0, 0, 1.5]) if thick else (np.ones(3, np.float32), 1)
@@ -190,7 +185,10 @@ class Patches:
         """Those of a fit that is a little off, or far worse than training shows: the image must decide."""
         voxels = np.array([1, 1, 0.3 if thick else 1], np.float32)
         if rng.random() >= self.hardness * MISFIT_SHARES[int(unusual)]:
-            return _layers_at(layers, points + rng.normal(0, 0.4 * self._blurring, 3).astype(np.float32) * voxels, 2)
+            if self.free:
+                return _layers_at(layers, points + rng.normal(0, 0.4, 3).astype(np.float32) * voxels, 2)
+            # A template errs locally, and is seldom off as a whole.
+            return _layers_at(layers, points + ripples(2 * points, max(rng.uniform(-0.4, 0.5), 0) * voxels, rng), 2)
         middle = points[tuple(size // 2 for size in self.shape)]
         strain = (rng.normal(0, 0.1, (3, 3)) + rng.normal(0, 0.08) * np.eye(3)) * voxels / voxels[:, None]
         slip = rng.normal(0, 3.5 if thick else 2, 3) * voxels
