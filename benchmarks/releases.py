@@ -20,7 +20,7 @@ import statistics, sys, time, fastseg
 threads, model, scans = int(sys.argv[1]), fastseg.load(sys.argv[2]), [*map(fastseg.read_image, sys.argv[3:])]
 model.segment(scans[0], threads=threads).labels
 times = []
-while sum(times) < 1.5:
+while sum(times) < 1:
     for scan in scans:
         began = time.perf_counter()
         model.segment(scan, threads=threads).labels

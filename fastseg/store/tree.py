@@ -15,7 +15,7 @@ from fastseg.core.errors import ModelError
 Tree: TypeAlias = dict[str, Any]
 """Names to items. An item is a bool, an int, a float, a str, an array, a `Tree`, or a list of items and Nones."""
 
-MAX_ITEMS = 50_000
+MAX_ITEMS = 60_000
 MAX_DEPTH = 32
 MAX_TEXT_BYTES = 2**20
 
