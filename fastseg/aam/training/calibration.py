@@ -50,6 +50,7 @@ TOTAL_MISS = 0.1  # Dice
 NEVER_CHECKED = 0.78  # no higher score wants a look, nor one that is close to a structure's usual score:
 LEAST_DROP, DOUBTFUL_ERROR = 0.08, 1.5  # it must be lower by this, and its error, 1 - Dice, this many times the usual
 DROP_BY_COUNT = 0.035  # among many structures some score low by chance; chosen on mouse brain MR
+ENOUGH_CASES, FEW_CASES_DROP = 3, 0.03  # fewer sound cases may all be unusually good; chosen on abdominal MR
 
 
 def held_out_cases(subjects: Sequence[Subject]) -> set[int]:
@@ -146,6 +147,7 @@ def learn_quality(
     scores = np.array([one.expected_dice(row[:-1]) for one, row in zip(calibrations, usual, strict=True)])
     drop = LEAST_DROP + DROP_BY_COUNT * max(np.log(len(scores) / 3), 0)
     limits = np.minimum(np.minimum(scores - drop, 1 - DOUBTFUL_ERROR * (1 - scores)), NEVER_CHECKED)
+    limits -= FEW_CASES_DROP * max(ENOUGH_CASES - len(np.unique(sound[:, 0, 0])), 0)
     model = QualityModel(calibrations, np.maximum(limits, scores / 2), data.usually_cut, 0.0, 0.0, data.hounsfield)
     return with_correlations(model, correlations)
 
