@@ -8,6 +8,7 @@ import json
 import os
 import pkgutil
 import tempfile
+from unittest import mock
 
 from llvmlite import binding
 
@@ -31,17 +32,26 @@ def _arm_bytes(code):
 
 
 def check():
-    """This must come before any kernel is imported, since cached kernels keep no LLVM code."""
+    """This must come before Numba is imported, so that every kernel is compiled afresh."""
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(NUMBA_CACHE_DIR=cache, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
-        importlib.import_module("fastseg").warmup()
+        from numba.core.codegen import JITCodeLibrary
+
+        codes, finalize = [], JITCodeLibrary._finalize_specific
+
+        def record(library):
+            codes.append(library.get_llvm_str())  # before this machine's back end puts its own operations in
+            finalize(library)
+
+        with mock.patch.object(JITCodeLibrary, "_finalize_specific", record):
+            importlib.import_module("fastseg").warmup()
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     kernels = dict(_kernels())
     return {
         "kernels": len(kernels),
         "left_cold_by_warmup": [name for name, kernel in kernels.items() if not kernel.signatures],
-        "arm_bytes": sum(_arm_bytes(code) for kernel in kernels.values() for code in kernel.inspect_llvm().values()),
+        "arm_bytes": sum(map(_arm_bytes, codes)),
     }
 
 

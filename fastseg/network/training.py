@@ -41,17 +41,15 @@ def gradients(network: Network, example: Example, loss: Loss = cross_entropy) ->
         found.append(Layer(layout.weight_gradient(features, gradient, layer.weights.shape), bias[: len(layer.bias)]))
         return layout.convolve(gradient, layer.transposed, False) if tape else gradient
 
-    def level_back(gradient: np.ndarray, pooling: tuple[int, ...]) -> np.ndarray:
+    # No recursion: a function that refers to itself would keep every gradient until the collector next runs.
+    gradient, skips = step_back(tape[-1][0].pack(errors)), []
+    for along in network.pooling:
         layout = tape[-1][0]
-        gradient = step_back(gradient)
-        if pooling:
-            along = pooling[0]
-            layout.add_upsampled(
-                level_back(layout.pool(gradient, along, 1), pooling[1:]), along, 0.25 / along, gradient
-            )
-        return step_back(step_back(gradient))
-
-    level_back(step_back(tape[-1][0].pack(errors)), network.pooling)
+        skips.append((layout, along, gradient := step_back(gradient)))
+        gradient = layout.pool(gradient, along, 1)
+    gradient = step_back(step_back(step_back(gradient)))
+    for layout, along, skip in reversed(skips):
+        gradient = step_back(step_back(layout.add_upsampled(gradient, along, 0.25 / along, skip)))
     return found[::-1]
 
 

@@ -80,16 +80,15 @@ class Network:
                     tape.append((layout, before, features))
             return features
 
-        def level(layout: Layout, features: np.ndarray, pooling: tuple[int, ...]) -> np.ndarray:
-            """From a level's second layer to its third."""
-            if pooling:
-                along, below = pooling[0], layout.pooled(pooling[0])
-                coarse = level(below, steps(below, layout.pool(features, along, 0.25 / along), 2), pooling[1:])
-                features = layout.add_upsampled(coarse, along, 1, features if tape is None else features.copy())
-            return steps(layout, features, 1)
-
+        layout, skips = top, []
         features = steps(top, top.pack(channels, [layer.filters for layer in early]), 2 - len(early))
-        features = level(top, features, self.pooling)
+        for along in self.pooling:
+            skips.append((layout, along, features if tape is None else features.copy()))
+            features = steps(layout.pooled(along), layout.pool(features, along, 0.25 / along), 2)
+            layout = layout.pooled(along)
+        features = steps(layout, features, 1)
+        for layout, along, skip in reversed(skips):
+            features = steps(layout, layout.add_upsampled(features, along, 1, skip), 1)
         if tape is None and len(last.weights) == 1:
             return top.unpack(features, self.outputs, last.filters)
         return top.unpack(steps(top, features, 1), self.outputs)

@@ -1,8 +1,11 @@
+import gc
+import weakref
+
 import numpy as np
 
 from fastseg.network.design import design_for
 from fastseg.network.losses import Example
-from fastseg.network.training import train_network
+from fastseg.network.training import gradients, train_network
 
 
 def test_a_layer_that_has_died_comes_back_and_learns():
@@ -14,3 +17,16 @@ def test_a_layer_that_has_died_comes_back_and_learns():
     dead.layers[1].bias[:] = -100
     network, example = train_network(draw, steps=150, seed=0, initial=dead), draw(np.random.default_rng(1))
     assert np.mean((network.logits(example.channels) > 0) == example.targets) > 0.9
+
+
+def test_a_step_leaves_nothing_for_the_garbage_collector():
+    rng = np.random.default_rng(0)
+    network = design_for((16, 16)).random_network(2, 1, rng)
+    example = Example(rng.random((2, 8, 8, 4), np.float32), np.ones((1, 8, 8, 4), np.float32), np.ones(1, np.float32))
+    gradients(network, example)
+    gc.disable()
+    try:
+        found = weakref.ref(gradients(network, example)[0].weights)
+        assert found() is None
+    finally:
+        gc.enable()
