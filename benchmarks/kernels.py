@@ -40,7 +40,10 @@ def check():
         codes, finalize = [], JITCodeLibrary._finalize_specific
 
         def record(library):
-            codes.append(library.get_llvm_str())  # before this machine's back end puts its own operations in
+            # This machine's back end puts its own operations into the code, so callers must get an earlier copy too.
+            library._finalized = True
+            library._get_module_for_linking()
+            codes.append(library.get_llvm_str())
             finalize(library)
 
         with mock.patch.object(JITCodeLibrary, "_finalize_specific", record):
