@@ -73,6 +73,6 @@ ANEURYSM = Example(
     {"steps": 10, "calibration_fits": 8, "iterations": 1, "finest_iterations": 1},
 )
 HEAD = Example(
-    "head", "aam", head, {}, {"network_steps": 10, "calibration_fits": 8, "frame_voxels": 5000, "network_voxels": 1300}
+    "head", "aam", head, {}, {"network_steps": 10, "calibration_fits": 8, "frame_voxels": 5000, "network_voxels": 3000}
 )
 EXAMPLES = (ANEURYSM, HEAD)

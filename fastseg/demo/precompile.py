@@ -14,6 +14,7 @@ from fastseg.core.errors import OutputError
 from fastseg.core.progress import Reporter, showing, track
 from fastseg.core.segmentation import Case
 from fastseg.demo.examples import EXAMPLES, Example
+from fastseg.kernels.doubts import near_zero
 from fastseg.kernels.jit import cache_folder
 from fastseg.model import Model, builtin_names, load
 from fastseg.phantoms.vessel_tree import draw_arteries, random_arteries
@@ -51,6 +52,8 @@ def warmup(*, progress: Reporter = False) -> Path:
             (case,) = example.cases([0])
             model.segment(case.image, start=example.start(case, clicks=True))
         measure(draw_arteries(random_arteries(0), (2, 2, 2), cut=True))  # only a fork needs some kernels
+        ones = np.ones(3, np.float32)
+        near_zero(ones.reshape(1, 1, 3), ones, ones[0], ones[0])  # only large structures have their surfaces redrawn
     return folder
 
 
