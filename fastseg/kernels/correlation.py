@@ -4,7 +4,7 @@ import numpy as np
 
 from fastseg.kernels.jit import kernel
 from fastseg.kernels.simd import LANES, PIXEL_TILE, pixels_by_templates
-from fastseg.kernels.vectors import below, load
+from fastseg.kernels.vectors import below, larger, load
 
 
 @kernel
@@ -45,15 +45,15 @@ def find_peaks(
     last = scores.shape[1] - 1
     lowest, flat = scores[:, last].copy(), responses.ravel()
     for voxel in range(start, stop):
-        for lane in range(LANES if below(load(lowest, 0), load(flat, voxel * LANES)) else 0):
-            value = responses[voxel, lane]
-            if value <= lowest[lane]:
-                continue
-            for offset in neighbours:
-                if responses[voxel + offset, lane] > value:
-                    break
-            else:
-                rank = last
+        own = highest = load(flat, voxel * LANES)
+        if not below(load(lowest, 0), own):
+            continue
+        for offset in neighbours:
+            highest = larger(highest, load(flat, (voxel + offset) * LANES))
+        peaks = below(load(lowest, 0), own) & ~below(own, highest)
+        for lane in range(LANES if peaks else 0):
+            if peaks >> lane & 1:
+                value, rank = responses[voxel, lane], last
                 while rank > 0 and scores[lane, rank - 1] < value:
                     scores[lane, rank], places[lane, rank] = scores[lane, rank - 1], places[lane, rank - 1]
                     rank -= 1
