@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import caching
 from numba.core.runtime import rtsys
 
@@ -47,6 +49,12 @@ class _WithoutGlobals:
         return self.rebuild, ("numba", *self.rest)
 
 
+def _names_only(function: Any) -> bytes:
+    """Stands in for a kernel's bitcode, which is slow to parse and is needed whole only to compile a caller."""
+    names = function.llvm_func_name, function.llvm_cpython_wrapper_name
+    return binding.parse_assembly("".join(f'@"{name}" = global i8 0\n' for name in names)).as_bitcode()
+
+
 class _Cache(caching.FunctionCache):
     """A fault of the disk, or a change in Numba, costs only the time to compile.
 
@@ -61,19 +69,23 @@ class _Cache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(Exception):
             key = self._index_key(sig, target_context.codegen())
-            label, code = self._cache_file.load(key)
+            label, code, bitcode = self._cache_file.load(key)
             if label == (self._stamp, key):
                 # Numba's own method first imports all that a compiler needs, which takes longer than a fit.
                 rtsys.initialize(target_context)
-                return self._impl.rebuild(target_context, code)
+                loaded = self._impl.rebuild(target_context, code)
+                loaded.library._get_module_for_linking = partial(binding.parse_bitcode, bitcode)
+                return loaded
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):
             if self._impl.check_cachable(data):
                 key = self._index_key(sig, data.codegen)
-                *code, environments = self._impl.reduce(data)
-                entry = (self._stamp, key), (*code, tuple(map(_WithoutGlobals, environments)))
+                (name, kind, (machine_code, _)), *rest, environments = self._impl.reduce(data)
+                library = name, kind, (machine_code, _names_only(data.fndesc))
+                code = library, *rest, tuple(map(_WithoutGlobals, environments))
+                entry = (self._stamp, key), code, data.library._get_module_for_linking().as_bitcode()
                 try:
                     self._cache_file.save(key, entry)
                 except OSError:

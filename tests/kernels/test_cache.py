@@ -31,3 +31,11 @@ def test_a_failed_write_or_a_damaged_index_never_gives_old_code(run, tmp_path):
 
 def test_kernels_run_if_numba_s_private_api_changes(run):
     assert run(1, "import numba.core.caching as c; del c._CacheLocator") == (1, 0)
+
+
+def test_a_caller_of_a_cached_kernel_is_cached_whole(run, tmp_path):
+    (tmp_path / "caller.py").write_text(f"from k import f as callee\n{KERNEL.format('callee(x)')}")
+    importing = f"import sys; sys.path.append({str(tmp_path)!r}); import caller, k"
+    assert run(1) == (1, 0)
+    assert run(1, f"{importing}; k.f(0); caller.f(0)") == (1, 1)
+    assert run(1, f"{importing}; assert caller.f(2) == 5 and not k.f.signatures") == (1, 1)
