@@ -31,7 +31,7 @@ class View(NamedTuple):
     regions: list[Volume]  # one for each channel
     priors: np.ndarray  # (slots, X, Y, Z): the highest of those of each slot's members
     own: list[Prior]  # of each member
-    near: np.ndarray  # the voxels within a band width of any fit
+    nearest: np.ndarray  # the highest of all priors, withheld ones too
     placing: np.ndarray  # 4 × 4, from the voxels to the reference, in which the structures span about ±1
     shown: np.ndarray  # (slots,): false where a fit is withheld, so that the network must find the structure itself
 
@@ -121,7 +121,7 @@ class Band:
         own = [Prior(there, one.values[here]) for one in own for there, here in [shared_box(kept, one.box)]]
         placing = self._to_reference(models, location) @ regions[0].affine * is_placed(shown)
         priors[~shown] = -self.far
-        return View(regions, priors[(slice(None), *kept)], own, nearest[kept] > -1, placing, shown)
+        return View(regions, priors[(slice(None), *kept)], own, nearest[kept], placing, shown)
 
     def _shown(self, location: Location, bodies: Sequence[np.ndarray], scan: Grid) -> np.ndarray:
         """A poor match says nothing against a fit that lies mostly outside the scan."""
@@ -131,10 +131,10 @@ class Band:
         return shown
 
     def _to_reference(self, models: Sequence[LocalModel], location: Location) -> np.ndarray:
-        anchors = np.vstack([models[k].anchors for k in self.members])
-        back, half = location.pose.inverse(), np.ptp(anchors, axis=0) / 2 + 1e-3
+        anchors = np.vstack([models[k].anchors for k in self.members]).T.copy()
+        back, half = location.pose.inverse(), np.ptp(anchors, axis=1) / 2 + 1e-3
         to_reference = np.eye(4)
-        to_reference[:3] = np.column_stack([back.matrix, back.shift - anchors.mean(axis=0)]) / half[:, None]
+        to_reference[:3] = np.column_stack([back.matrix, back.shift - anchors.mean(axis=1)]) / half[:, None]
         return to_reference
 
     def check(self) -> None:

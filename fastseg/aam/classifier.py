@@ -36,7 +36,7 @@ def standardised(
     view: View, inputs: Inputs, normalisations: Sequence[Normalisation]
 ) -> tuple[list[np.ndarray], list[tuple[float, float]]]:
     """Each channel's values, on the scale of the tissues in the band; and the ranges that became 0 to 1."""
-    near, pairs = view.near, list(zip(view.regions, normalisations, strict=True))
+    near, pairs = view.nearest > -1, list(zip(view.regions, normalisations, strict=True))
     ranges = [inputs.grey_range(region.array[near], by) for region, by in pairs]
     return [inputs.standardised(one.array, ends, by) for (one, by), ends in zip(pairs, ranges, strict=True)], ranges
 
@@ -57,10 +57,8 @@ class Classifier:
 
     def answer(self, view: View, normalisations: Sequence[Normalisation]) -> Answer:
         values, ranges = standardised(view, self.inputs, normalisations)
-        channels = self.inputs.channels(
-            values, normalisations, view.placing, lambda slab: self.inputs.closeness(view.priors[:, slab])
-        )
-        logits = self.network.logits(channels)
+        channels = self.inputs.channels(values, normalisations, view.placing, view.priors, self.inputs.closeness)
+        logits = self.network.logits(channels, wanted=None if self.band.is_free else view.nearest > -self.band.reach)
         parallel_slabs(
             lambda slab: self.with_shapes(logits[:, slab], channels[:, slab]), view.grid.shape[0], logits.size
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from fastseg.core.logistic import logistic
 from fastseg.core.segmentation import Segment, Structure
+from fastseg.core.threads import parallel_slabs
 from fastseg.core.volume import Box, Grid, Volume, bounding_box, shared_box
 from fastseg.geometry.resampling import resampling_matrix, separable
 
@@ -45,16 +47,24 @@ def _won(probabilities: Sequence[tuple[Box, np.ndarray]], rivals: Sequence[int],
     """For each of the `wanted`, over its box: where it is the likeliest of the rivals, and these together reach 0.5."""
     sides = zip(*(probabilities[index][0] for index in wanted), strict=True)
     box = tuple(slice(min(part.start for part in side), max(part.stop for part in side)) for side in sides)
-    shape = [part.stop - part.start for part in box]  # of these zeros, only the pages that are written take memory
-    total, best, owners = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.int32)
-    for rival in rivals:
-        here, there = shared_box(box, probabilities[rival][0])
-        own = probabilities[rival][1][there]
-        total[here] += own
-        np.copyto(owners[here], rival, where=own > best[here])
-        np.maximum(best[here], own, out=best[here])
-    places = (shared_box(box, probabilities[index][0])[0] for index in wanted)
-    return [(owners[here] == index) & (total[here] >= 0.5) for index, here in zip(wanted, places, strict=True)]
+    masks = [np.empty(probabilities[index][1].shape, bool) for index in wanted]
+
+    def contest(slab: slice) -> None:
+        part = slice(box[0].start + slab.start, box[0].start + slab.stop), *box[1:]
+        meets = {rival: shared_box(part, probabilities[rival][0]) for rival in rivals}
+        total, best = np.zeros((2, *(side.stop - side.start for side in part)), np.float32)
+        owners = np.zeros(best.shape, np.min_scalar_type(max(rivals)))
+        for rival, (here, there) in meets.items():
+            if (own := probabilities[rival][1][there]).size:
+                total[here] += own
+                owners[here][own > best[here]] = rival
+                np.maximum(best[here], own, out=best[here])
+        for index, mask in zip(wanted, masks, strict=True):
+            here, there = meets[index]
+            np.logical_and(owners[here] == index, total[here] >= 0.5, out=mask[there])
+
+    parallel_slabs(contest, box[0].stop - box[0].start, math.prod(side.stop - side.start for side in box) // 2)
+    return masks
 
 
 def settle(

@@ -9,8 +9,10 @@ import numpy as np
 
 from fastseg.aam.scan import Normalisation, locally_normalised, sorted_quantile
 from fastseg.core.checks import require, require_array
+from fastseg.core.logistic import logistic
 from fastseg.core.threads import parallel_slabs
 from fastseg.core.volume import Volume
+from fastseg.geometry.resampling import fill_lattice
 from fastseg.network.memory import aligned
 
 GREY_INPUTS = 2  # for each channel of the scan: its grey level, and the same locally normalised
@@ -41,21 +43,22 @@ class Inputs:
 
     def closeness(self, priors: np.ndarray) -> np.ndarray:
         """From distances in band widths to 0 far outside a fit, 1 on its surface, and 2 deep inside."""
-        return np.tanh(self.prior_gain * priors) + 1
+        return 2 * logistic(2 * self.prior_gain * priors)
 
     def channels(
         self,
         values: Sequence[np.ndarray],
         normalisations: Sequence[Normalisation],
         placing: np.ndarray | None = None,
-        priors: Callable[[slice], np.ndarray] | None = None,
+        priors: np.ndarray | None = None,
+        to_closeness: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> np.ndarray:
-        """From each channel's standardised values and, for a network that follows a fit, its place and `closeness`.
+        """From each channel's standardised values and, for a network that follows a fit, its place and priors.
 
-        `priors` gives the closeness over a slab of the first axis, so that all the work on a slab stays in the cache.
+        The priors go through `to_closeness` a slab at a time, so that all the work on a slab stays in the cache.
         """
         shape, greys = values[0].shape, GREY_INPUTS * len(values)
-        out = aligned(greys + (0 if priors is None else PLACE_INPUTS + len(priors(slice(0)))), *shape)
+        out = aligned(greys + (0 if priors is None else PLACE_INPUTS + len(priors)), *shape)
         pairs = list(zip(values, normalisations, strict=True))
         planes = [locally_normalised(Volume(own, np.eye(4)), by, self.window).array for own, by in pairs]
 
@@ -70,10 +73,8 @@ class Inputs:
                 )
                 part[GREY_INPUTS * index + 1] = planes[index][slab]
             if placing is not None and priors is not None:
-                x, y, z = (np.arange(size, dtype=np.float32) for size in shape)
-                for place, (i, j, k, shift) in zip(part[greys:], placing[:3].astype(np.float32), strict=False):
-                    np.add.outer(i * x[slab] + shift, np.add.outer(j * y, k * z), out=place)
-                part[greys + PLACE_INPUTS :] = priors(slab)
+                fill_lattice(placing, part[greys : greys + PLACE_INPUTS], slab.start)
+                part[greys + PLACE_INPUTS :] = to_closeness(priors[:, slab])
 
         parallel_slabs(fill, shape[0], out.size // 2)
         return out

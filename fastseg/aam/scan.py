@@ -10,9 +10,8 @@ import numpy as np
 from fastseg.core.checks import require, require_array
 from fastseg.core.errors import InputError
 from fastseg.core.modality import AIR_HU, sparse_values
-from fastseg.core.threads import parallel_slabs
-from fastseg.core.volume import Box, Grid, Volume, corners, memory_order
-from fastseg.geometry.resampling import resampling_matrix, sample_grid, separable, smooth
+from fastseg.core.volume import Box, Grid, Volume, corners
+from fastseg.geometry.resampling import resampling_matrix, sample_grid, separable, separable_in_slabs, smooth
 
 CT_RANGE = (AIR_HU, 2000.0)  # padding lies below it, and metal above
 MR_RANGE = (-0.5, 4.0)  # where the scan's darkest and brightest percentiles are 0 and 1
@@ -116,20 +115,11 @@ class WorkingScan:
         return tuple(slice(0, size) for size in self.volume.shape)
 
     def _values(self, raw: np.ndarray) -> np.ndarray:
-        values, order = np.empty_like(raw, np.float32), memory_order(raw)
-
-        def convert(slab: slice) -> None:
-            own = values.transpose(order)[slab]
-            own[...] = raw.transpose(order)[slab]
-            if (self.offset, self.scale) != (0, 1):
-                own -= self.offset
-                own /= self.scale
-            own.clip(self.reading.low, self.reading.high, out=own)
-
-        parallel_slabs(convert, raw.shape[order[0]], raw.size // 2)
-        if raw.dtype.kind == "f" and np.isnan(values.sum()):
-            return _fill_missing(values, self.reading.background)
-        return values
+        values = raw.astype(np.float32)
+        if (self.offset, self.scale) != (0, 1):
+            values -= self.offset
+            values /= self.scale
+        return values.clip(self.reading.low, self.reading.high, out=values)
 
     def region(self, box: Box, spacing: np.ndarray, *, exact: bool = False) -> Volume:
         """A box of the scan as float32, with voxels near to `spacing` or, if `exact`, of that size."""
@@ -143,11 +133,14 @@ class WorkingScan:
         _refuse_if_vast(counts, spacing)
         firsts = (np.array(crop.shape) - 1 - (counts - 1) * ratios) / 2
         strides = np.maximum(ratios // self.reading.taps, 1).astype(int)
-        values = self._values(crop.array[tuple(slice(None, None, stride) for stride in strides)])
-        matrices = list(map(resampling_matrix, values.shape, firsts / strides, ratios / strides, counts))
+        raw = crop.array[tuple(slice(None, None, stride) for stride in strides)]
+        matrices = list(map(resampling_matrix, raw.shape, firsts / strides, ratios / strides, counts))
+        values = separable_in_slabs(raw, matrices, self._values)
+        if raw.dtype.kind == "f" and np.isnan(values.sum()):
+            values = separable(_fill_missing(self._values(raw), self.reading.background), matrices)
         placing = np.diag([*ratios, 1.0])
         placing[:3, 3] = firsts
-        return Volume(separable(values, matrices), crop.affine @ placing)
+        return Volume(values, crop.affine @ placing)
 
     def around(self, points: np.ndarray, margin_mm: float, spacing: np.ndarray) -> Volume | None:
         """The region that covers patient points, or None if they lie outside the scan."""

@@ -63,6 +63,7 @@ def search(model: Appearance, plane: Volume, starts: Sequence[State], iterations
     """Search from coarse to fine. Every start gets the coarsest level, and the best goes on."""
     for index, level in enumerate(model.levels):
         from_start = partial(search_level, model, index, blurred(plane, level.blur_mm), iterations=iterations)
-        best = max(parallel_map(from_start, starts), key=lambda match: match.support)
+        matches = parallel_map(from_start, starts)
+        best = max(matches, key=lambda match: match.support) if matches[1:] else matches[0]
         starts = [best.state]
     return best

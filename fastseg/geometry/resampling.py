@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastseg.core.threads import parallel_ranges
+from fastseg.core.threads import parallel_ranges, parallel_slabs
 from fastseg.core.volume import Volume, corners, memory_order
+from fastseg.kernels.rows import combine_rows
 from fastseg.kernels.warp import sample_points
 
 BLOCK_ROWS = 24  # of a matrix are applied at once, to just the stretch of an axis that they read
 FEWEST_PRODUCTS = 8e6  # a smaller job is done whole
+SLABS_AT_ONCE = 8  # in a large scan, since neighbouring slabs read some planes twice
+FEW_TAPS, LONG_ROWS = 8, 48  # with no more and no shorter, adding up rows is quicker than BLAS
+
+
+def _read_by(rows: np.ndarray) -> slice:
+    used = np.flatnonzero(rows.any(axis=0))
+    return slice(used[0], used[-1] + 1)
 
 
 def _along_middle(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
@@ -28,10 +36,12 @@ def _along_middle(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
             np.matmul(matrix[rows, read], array[:, read], out=out[:, rows])
 
     def block(start: int, stop: int) -> None:
-        used = np.flatnonzero(matrix[start:stop].any(axis=0))
-        multiply(slice(start, stop), slice(used[0], used[-1] + 1))
+        multiply(slice(start, stop), _read_by(matrix[start:stop]))
 
-    if array.size * len(matrix) < FEWEST_PRODUCTS:
+    if array.shape[2] >= LONG_ROWS and np.count_nonzero(matrix[len(matrix) // 2]) <= FEW_TAPS:
+        weights = np.ascontiguousarray(matrix, np.float32)
+        parallel_slabs(lambda rows: combine_rows(weights, array, rows.start, rows.stop, out), len(matrix), out.size)
+    elif array.size * len(matrix) < FEWEST_PRODUCTS:
         multiply(slice(None), slice(None))
     else:
         parallel_ranges(block, len(matrix), -(-len(matrix) // max(round(len(matrix) / BLOCK_ROWS), 2)))
@@ -43,11 +53,34 @@ def separable(array: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.nd
     order = memory_order(array)  # work in that order, and transpose the result
     out = np.ascontiguousarray(array.transpose(order), np.float32)
     steps = [(axis, matrix) for axis in range(3) if (matrix := matrices[order[axis]]) is not None]
-    for axis, matrix in sorted(steps, key=lambda step: len(step[1]) / max(step[1].shape[1], 1)):
+    shrinking = [(axis, matrix) for axis, matrix in steps if len(matrix) <= matrix.shape[1]]
+    growing = [(axis, matrix) for axis, matrix in steps if len(matrix) > matrix.shape[1]]
+    for axis, matrix in shrinking + growing[::-1]:  # the last axis is the slowest, so it gets the smallest array
         before, (size, *after) = out.shape[:axis], out.shape[axis:]
         out = _along_middle(matrix, out.reshape(math.prod(before), size, math.prod(after)))
         out = out.reshape(*before, len(matrix), *after)
     return np.ascontiguousarray(out.transpose([order.index(axis) for axis in range(3)]))
+
+
+def separable_in_slabs(
+    array: np.ndarray, matrices: Sequence[np.ndarray | None], convert: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """`separable` of the converted values, without ever holding all of those: a scan may be large."""
+    order = memory_order(array)
+    planes, own = array.transpose(order), [matrices[axis] for axis in order]
+    for axis, matrix in enumerate(own):
+        if matrix is not None and planes.strides[axis] < 0:  # memory is read much more quickly forwards
+            planes, own[axis] = np.flip(planes, axis), matrix[:, ::-1].copy()
+    across, *within = own
+
+    def slab(rows: slice) -> np.ndarray:
+        if across is None:
+            return separable(convert(planes[rows]), [None, *within])
+        read = _read_by(across[rows])
+        return separable(convert(planes[read]), [across[rows, read], *within])
+
+    slabs = parallel_slabs(slab, len(planes if across is None else across), array.size // SLABS_AT_ONCE)
+    return np.ascontiguousarray(np.concatenate(slabs).transpose(np.argsort(order)))
 
 
 def resampling_matrix(size: int, first: float, step: float, count: int) -> np.ndarray | None:
@@ -84,12 +117,17 @@ def blurred(volume: Volume, sigma_mm: float) -> Volume:
     return Volume(smooth(volume.array, sigma_mm / volume.spacing), volume.affine)
 
 
+def fill_lattice(affine: np.ndarray, out: np.ndarray, first: int = 0) -> None:
+    """Write into `out` (3, X, Y, Z) where an affine takes each index; those of X count from `first`."""
+    x, y, z = np.ix_(*(np.arange(size, dtype=np.float32) for size in out.shape[1:]))
+    for plane, (i, j, k, shift) in zip(out, affine[:3].astype(np.float32), strict=True):
+        np.add(i * (x + first) + shift, j * y + k * z, out=plane)
+
+
 def lattice_points(affine: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Where an affine takes every index of an array of this shape, (n, 3) float32 in C order."""
     points = np.empty((*shape, 3), np.float32)
-    indices = np.ix_(*(np.arange(size, dtype=np.float32) for size in shape))
-    for axis, (i, j, k, shift) in enumerate(affine[:3].astype(np.float32)):
-        np.add(i * indices[0] + j * indices[1] + shift, k * indices[2], out=points[..., axis])
+    fill_lattice(affine, np.moveaxis(points, 3, 0))
     return points.reshape(-1, 3)
 
 

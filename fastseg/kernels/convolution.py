@@ -31,6 +31,7 @@ class Tiling(NamedTuple):
     reads: np.ndarray  # (tiles, 36): with their surroundings; a column of zeros stands for those outside
     owns: np.ndarray  # (tiles, 16): the same without the surroundings
     writes: np.ndarray  # (tiles, 16): a spare column stands for those outside
+    spans: np.ndarray  # (tiles, 2): the stretch of its columns that is wanted; the rest may be left at zero
     depth: int
     group: int  # tiles that are transformed together
 
@@ -52,13 +53,13 @@ def _tap_offsets(blocks: int, length: int, taps: int, group: int) -> np.ndarray:
 
 
 @inline
-def _gather(features: np.ndarray, tiling: Tiling, first: int, count: int, scratch: tuple) -> None:
+def _gather(features: np.ndarray, tiling: Tiling, first: int, count: int, planes: range, scratch: tuple) -> None:
     """Transform a group of tiles, into rows that run over the tiles of one plane, then over those of the next."""
     points, places, length = scratch
     for block in range(len(features)):
         for tile in range(count):
             reads = tiling.reads[first + tile]
-            for z in range(tiling.depth):
+            for z in planes:
                 row = block * length + ((z + 1) * tiling.group + tile) * LANES
                 inputs_to_points(features, reads, (block * features.shape[1] + z) * LANES, points, places, row)
 
@@ -94,16 +95,19 @@ def convolve(
     sums, sum_places, length = _scratch(tiling, 1)
     offsets, zeros = _tap_offsets(len(features), length, taps, tiling.group), np.zeros_like(bias)
     own = (filters.shape[1] - LANES) // len(out)
-    run = own // (len(offsets) * LANES)
+    run, flat = own // (len(offsets) * LANES), out.ravel()
     for first in range(start, stop, tiling.group):
         count = min(tiling.group, stop - first)
-        _gather(features, tiling, first, count, scratch)
-        end = ((tiling.depth - 1) * tiling.group + count) * LANES
+        low, high = tiling.depth, 0
+        for tile in range(first, first + count):
+            low, high = min(low, tiling.spans[tile, 0]), max(high, tiling.spans[tile, 1])
+        _gather(features, tiling, first, count, range(max(low - 1, 0), min(high + 1, tiling.depth)), scratch)
+        rows = range(low * tiling.group * LANES, ((high - 1) * tiling.group + count) * LANES, TILE * LANES)
         for block in range(len(out)):
             for point in range(POINTS):
                 begin, at = bias if point == EVERYWHERE else zeros, point * filters.shape[1] + block * own
                 target, source = sum_places[point], scratch[1][point]
-                for row in range(0, end, TILE * LANES):
+                for row in rows:
                     voxels_by_filters(
                         sums, target + row, begin, block * LANES, scratch[0], source + row, offsets, run, filters, at
                     )
@@ -111,7 +115,10 @@ def convolve(
                 writes = tiling.writes[first + tile]
                 for z in range(tiling.depth):
                     row, at = (z * tiling.group + tile) * LANES, (block * out.shape[1] + z) * LANES
-                    if rectify:
+                    if not low <= z < high:
+                        for column in range(len(writes)):
+                            store(flat, at + writes[column], spread(np.float32(0)))
+                    elif rectify:
                         points_to_rectified(sums, sum_places, row, out, writes, at)
                     else:
                         points_to_outputs(sums, sum_places, row, out, writes, at)
@@ -128,7 +135,7 @@ def filter_gradient(
     rows = tiling.depth * tiling.group
     for first in range(0, len(tiling.reads), tiling.group):
         count = min(tiling.group, len(tiling.reads) - first)
-        _gather(features, tiling, first, count, scratch)
+        _gather(features, tiling, first, count, range(tiling.depth), scratch)
         if count < tiling.group:
             errors[:] = 0
         for block in range(len(gradient)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,10 +19,6 @@ GROUP_VOXELS = 24  # the fewest rows of a product: each filter is read once for 
 CHUNKS_A_THREAD = 2
 RUN_VOXELS = 256 * TILE
 FEWEST_SHARED_VOXELS = 16_000  # blocks of voxels: waking a thread takes longer than mixing fewer
-
-# glibc gives memory back to the system until it has freed one block this large. Without this, each large
-# temporary array of a fit would be paged in afresh.
-np.empty(2**25 - 2**13, np.uint8)
 
 
 def round_up(count: int, multiple: int = LANES) -> int:
@@ -128,6 +124,15 @@ class Layout:
         out[:, voxels:] = 0
         return out
 
+    def only_at(self, wanted: np.ndarray) -> Layout:
+        """The same layout, but filters of several taps may give zero at the voxels that are not `wanted`."""
+        width, height, depth = self.shape
+        padded = np.pad(wanted, [(0, -width % SIDE), (0, -height % SIDE), (0, 0)])
+        tiles = padded.reshape(-1, SIDE, padded.shape[1] // SIDE, SIDE, depth).any(axis=(1, 3)).reshape(-1, depth)
+        spans = np.column_stack([tiles.argmax(axis=1), depth - tiles[:, ::-1].argmax(axis=1)])
+        spans[~tiles.any(axis=1)] = depth, 0
+        return replace(self, tiling=self.tiling._replace(spans=spans))
+
     def weight_gradient(self, features: np.ndarray, gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The gradient by weights of this shape, given a layer's input and the gradient by its output."""
         taps, inputs, outputs = shape
@@ -189,6 +194,5 @@ def layout_of(shape: tuple[int, ...]) -> Layout:
     least = min(-(-GROUP_VOXELS // depth), len(reads))
     group = min(range(least, 2 * least), key=lambda size: round_up(size * depth, TILE) * -(-len(reads) // size))
     length = round_up((zeros + 2) * depth + TILE)
-    return Layout(
-        shape, np.arange(zeros * depth, dtype=np.uint32), length, convolution.Tiling(reads, owns, writes, depth, group)
-    )
+    tiling = convolution.Tiling(reads, owns, writes, np.tile([0, depth], (len(reads), 1)), depth, group)
+    return Layout(shape, np.arange(zeros * depth, dtype=np.uint32), length, tiling)

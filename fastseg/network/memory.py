@@ -17,6 +17,10 @@ SIZES = [size << power for power in range(14, 24) for size in (4, 5, 6, 7)]  # t
 
 _spares: dict[int, deque[np.ndarray]] = {}  # by size; a deque's ends need no lock, which a finaliser could not take
 
+# glibc gives memory back to the system until it has freed one block this large. Without this, each large
+# temporary array of a fit would be paged in afresh.
+np.empty(2**25 - 2**13, np.uint8)
+
 
 def _room(size: int) -> np.ndarray:
     room = np.empty(size + LANES, np.float32)

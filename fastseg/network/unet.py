@@ -65,17 +65,22 @@ class Network:
     def outputs(self) -> int:
         return len(self.layers[-1].bias)
 
-    def logits(self, channels: np.ndarray, tape: Tape | None = None) -> np.ndarray:
-        """From (inputs, X, Y, Z) to (outputs, X, Y, Z), for any size. X and Y are quickest in multiples of 4."""
+    def logits(self, channels: np.ndarray, tape: Tape | None = None, wanted: np.ndarray | None = None) -> np.ndarray:
+        """From (inputs, X, Y, Z) to (outputs, X, Y, Z), for any size. X and Y are quickest in multiples of 4.
+
+        Given a mask of the `wanted` voxels, the logits of the others mean nothing.
+        """
         require(len(channels) == self.inputs, "the network's inputs")
         top, last = layout_of(channels.shape[1:]), self.layers[-1]
+        last_wide = last if len(last.weights) > 1 else self.layers[-2]
         # With no tape to keep, layers of one tap at either end are run while the channels are copied in or out.
         early = [*takewhile(lambda layer: tape is None and len(layer.weights) == 1, self.layers[:2])]
         layers = iter(self.layers[len(early) :])
 
         def steps(layout: Layout, features: np.ndarray, count: int) -> np.ndarray:
             for layer in islice(layers, count):
-                before, features = features, layout.convolve(features, layer.filters, layer is not last)
+                own = layout.only_at(wanted) if wanted is not None and layer is last_wide else layout
+                before, features = features, own.convolve(features, layer.filters, layer is not last)
                 if tape is not None:
                     tape.append((layout, before, features))
             return features

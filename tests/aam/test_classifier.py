@@ -19,7 +19,7 @@ def test_neither_a_cavity_nor_a_stray_fit_shifts_a_structures_level_in_mr(cavity
     values = np.where(radius(15.5) < 6, 0.6, 0.9).astype(np.float32)
     values[:cavity_voxels][radius(15.5)[:cavity_voxels] >= 6] = 0.3
     prior = (6 - radius(fit_centre)) / 4
-    view = View([Volume(values, np.eye(4))], prior[None], [], prior > -1, np.eye(4), np.ones(1, bool))
+    view = View([Volume(values, np.eye(4))], prior[None], [], prior, np.eye(4), np.ones(1, bool))
     (scaled,), _ = standardised(view, Inputs(np.ones(3)), [learn_normalisation(False, values)])
     assert scaled[16, 16, 16] == pytest.approx(0.5, abs=1e-4)
 
@@ -40,7 +40,7 @@ def test_a_fit_that_matches_poorly_is_withheld_and_the_view_widens(located):
     usual, view = band.view(*given), replace(band, least_matches=(-1.0, 1.0)).view(*given)
     assert usual.shown.all() and usual.placing.any() and (usual.priors.max(axis=(1, 2, 3)) > 0).all()
     assert view.shown.tolist() == [True, False] and view.priors[0].max() > 0 and (view.priors[1] == -band.far).all()
-    assert not view.placing.any() and view.near.size > usual.near.size
+    assert not view.placing.any() and view.nearest.size > usual.nearest.size
 
 
 def test_a_fit_outside_the_scan_is_never_withheld(located):

@@ -57,6 +57,17 @@ def test_logits_match_the_slow_twin(inputs, design, outputs, shape):
 
 
 @pytest.mark.parametrize(("inputs", "design", "outputs", "shape"), CONFIGURATIONS)
+@pytest.mark.parametrize("share", [0, 0.02, 0.3])
+def test_the_wanted_voxels_get_the_same_logits(inputs, design, outputs, shape, share):
+    rng = np.random.default_rng(2)
+    network, wanted = random_network(rng, inputs, design, outputs), rng.random(shape) < share
+    channels = rng.normal(size=(inputs, *shape)).astype(np.float32)
+    found = network.logits(channels, wanted=wanted)
+    assert np.isfinite(found).all()
+    assert np.array_equal(found[:, wanted], network.logits(channels)[:, wanted])
+
+
+@pytest.mark.parametrize(("inputs", "design", "outputs", "shape"), CONFIGURATIONS)
 def test_gradients_match_finite_differences(inputs, design, outputs, shape):
     rng = np.random.default_rng(1)
     network = random_network(rng, inputs, design, outputs)

@@ -122,13 +122,12 @@ class ClassifierTraining:
         """It takes `share` of the steps of a whole training."""
         self.classifier, shape = classifier, patch_shape(sources, settings.network_patch)
         self.voxels = float(np.median([source.voxels for source in sources]))
-        free, scarcity = (
-            classifier.band.is_free,
-            float(np.interp(len({one.case for one in sources}), SCARCE_CASES, (1, 0))),
-        )
-        most = TRAINED_VOXELS[1] * (
-            SHARED_VOXELS if not free else THICK_VOXELS if 1 in classifier.network.pooling else 1
-        )
+        free, most = classifier.band.is_free, TRAINED_VOXELS[1]
+        scarcity = float(np.interp(len({one.case for one in sources}), SCARCE_CASES, (1, 0)))
+        if not free:
+            most *= SHARED_VOXELS
+        elif 1 in classifier.network.pooling:
+            most *= THICK_VOXELS
         voxels = np.clip(np.interp(scarcity, (0, 1), EPOCHS) * self.voxels * len(sources), TRAINED_VOXELS[0], most)
         whole = settings.network_steps or voxels / (BATCH * settings.network_patch**3)
         hardness = min(whole / HARD_STEPS, 1) ** 2 * (1 if free else SHARED_HARDNESS)
@@ -167,9 +166,7 @@ def _levelled(classifier: Classifier, patches: Patches) -> Classifier:
     def dice_by_shift(source: PatchSource) -> np.ndarray:
         assert source.priors is not None
         priors, targets = (np.moveaxis(layers, 3, 0) / np.float32(BYTE) for layers in (source.priors, source.targets))
-        channels = inputs.channels(
-            source.values, patches.normalisations, source.placing, lambda slab: 2 * priors[:, slab]
-        )
+        channels = inputs.channels(source.values, patches.normalisations, source.placing, 2 * priors)
         logits = classifier.with_shapes(classifier.network.logits(channels), channels)
         logits += classifier.vote / inputs.prior_gain * np.arctanh(np.clip(2 * priors - 1, -0.995, 0.995))
         found = softmax(logits) if classifier.exclusive else logistic(logits)

@@ -141,9 +141,7 @@ class Patches:
             if self.free and rng.random() < self.hardness * self._between(WITHHELD_SHARES):
                 shown = rng.random(len(priors)) < rng.choice([0, 0.7])
                 priors[~shown], placing = 0, placing * is_placed(shown)
-            channels = self.inputs.channels(
-                greys, self.normalisations, source.placing @ placing, lambda at: priors[:, at]
-            )
+            channels = self.inputs.channels(greys, self.normalisations, source.placing @ placing, priors)
         channels *= seen
         known = seen if source.known is None else sample(source.known, moved, 0)
         return Example(channels, inside, np.multiply(known, source.labelled[:, None, None, None], dtype=np.float32))

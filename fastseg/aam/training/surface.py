@@ -61,8 +61,7 @@ def _rows(
 
 def _inside(mask: Volume, points: np.ndarray) -> np.ndarray:
     voxels = np.rint(mask.grid.to_voxels(points)).astype(int)
-    within = ((voxels >= 0) & (voxels < mask.shape)).all(axis=1)
-    return within & mask.array[tuple(np.clip(voxels, 0, np.array(mask.shape) - 1).T)]
+    return mask.grid.covers(points) & mask.array[tuple(np.clip(voxels, 0, np.array(mask.shape) - 1).T)]
 
 
 def train_surface(
