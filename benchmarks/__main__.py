@@ -5,6 +5,7 @@ import json
 import platform
 import sys
 import tempfile
+import time
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -15,13 +16,14 @@ from fastseg.core.threads import available_cores
 from fastseg.core.version import VERSION
 
 SUITE = (
-    "asm_accuracy", "asm_leave_one_out", "asm_paper", "asm_robustness", "asm_speed",
+    "asm_accuracy", "asm_paper", "asm_robustness", "asm_speed",
     "asm_aorta", "asm_corrections", "asm_status",
-    "aam_accuracy", "aam_corrections", "aam_crossval", "aam_robustness", "aam_speed",
+    "aam_accuracy", "aam_corrections", "aam_robustness", "aam_speed",
     "aam_training_sets", "aam_labelling_order", "network_speed",
     "diameters", "shapes", "label_checks",
-    "files", "metrics", "report", "viewer", "batch", "dispatch", "startup",
+    "files", "calls", "metrics", "report", "viewer", "batch", "dispatch", "startup",
 )  # fmt: skip
+ON_REQUEST = ("asm_leave_one_out", "aam_crossval")  # these train a model for each fold, and would double a run's time
 NOTABLE_CHANGE = 0.1
 NOTABLE_DICE = 0.002
 
@@ -48,7 +50,7 @@ def changes(earlier, now):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"which to run (default: all): {', '.join(SUITE)}")
+    parser.add_argument("names", nargs="*", help=f"default: {', '.join(SUITE)}; also: {', '.join(ON_REQUEST)}")
     parser.add_argument("--data", type=Path, help="the folder of real data sets; without it, a quick run on phantoms")
     parser.add_argument("--peer", action="store_true", help="also time the peers (the peers extra)")
     parser.add_argument(
@@ -58,7 +60,7 @@ def main():
     parser.add_argument("--chart", type=Path, metavar="PNG", help="default: beside the output")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep trained models for runs of the same code")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(SUITE):
+    if unknown := set(arguments.names) - {*SUITE, *ON_REQUEST}:
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
     earlier = json.loads(arguments.compare.read_text()) if arguments.compare else None
     output, mode = arguments.output, "full" if arguments.data else "quick"
@@ -72,6 +74,7 @@ def main():
         "machine": f"{platform.machine()}, {available_cores()} cores, Python {platform.python_version()}",
         "versions": {"fastseg": VERSION} | {name: version(name) for name in ("numba", "numpy")},
         "fingerprints": figures.get("setting", {}).get("fingerprints", {}),  # of the code behind each benchmark
+        "seconds": figures.get("setting", {}).get("seconds", {}),  # that each took
     }
     with tempfile.TemporaryDirectory() as temporary:
         context = Context((arguments.keep or Path(temporary)).resolve() / code, data, arguments.peer)
@@ -79,7 +82,9 @@ def main():
             folder.mkdir(parents=True, exist_ok=True)
         for name in arguments.names or SUITE:
             print(name, file=sys.stderr)
+            began = time.perf_counter()
             figures[name] = import_module(f"benchmarks.{name}").run(context)
+            figures["setting"]["seconds"][name] = time.perf_counter() - began
             figures["setting"]["fingerprints"][name] = code
             output.write_text(json.dumps(figures, indent=1, default=float) + "\n")
     figures = json.loads(output.read_text())

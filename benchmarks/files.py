@@ -21,19 +21,19 @@ from fastseg.phantoms.dicom import ct_slices, write_slices
 from fastseg.phantoms.head import head
 
 
+def first_head(context: Context) -> Case:
+    if context.data is None:
+        return head(100)
+    first = [io.find_images(context.data / "headneck" / part)[0][1] for part in ("imagesTs", "labelsTs")]
+    return io.dataset_from_pairs([first])[0]
+
+
 def run(context: Context) -> dict:
-    case, model = head(100), None
-    if context.data:
-        first = [io.find_images(context.data / "headneck" / part)[0][1] for part in ("imagesTs", "labelsTs")]
-        case = io.dataset_from_pairs([first])[0]
-        if (trained := context.scratch / "headneck-default.h5").exists():
-            model = fastseg.load(trained)
+    case, model = first_head(context), fastseg.load("headneck") if context.data else None
     with tempfile.TemporaryDirectory() as scratch:
         figures = {
             "small": _times(case, Path(scratch, "small")),
-            "large": _times(
-                _enlarged(case, (128, 128, 48) if context.quick else (512, 512, 190)), Path(scratch, "big")
-            ),
+            "large": _times(enlarged(case, (128, 128, 48) if context.quick else (512, 512, 190)), Path(scratch, "big")),
         }
         image = case.image if model else head(100).image
         dice = dice_by_file(model or HEAD.train(HEAD.cases(TRAINING_SEEDS)), image, Path(scratch))
@@ -41,14 +41,15 @@ def run(context: Context) -> dict:
     return figures | {"same_mask": same_mask}
 
 
-def _enlarged(case: Case, shape: tuple[int, ...]) -> Case:
+def enlarged(case: Case, shape: tuple[int, ...]) -> Case:
     """With a scanner's noise, without which an interpolated scan would compress far better than a real one."""
     factors = np.divide(shape, case.image.shape)
     affine = case.image.affine @ np.diag([*1 / factors, 1])
     image = zoom(case.image.array.astype(np.int16).T, factors[::-1], order=1).T
     image += np.random.default_rng(0).integers(-15, 16, shape[::-1], np.int16).T
-    labels = Volume(zoom(case.labels.labels.array.T, factors[::-1], order=0).T, affine)
-    return Case(case.name, Volume(image, affine), Segmentation.from_labels(labels))
+    masks = (zoom(mask.array.T, factors[::-1], order=0).T for mask in case.labels.values())
+    segments = tuple(map(Segment.from_mask, (one.structure for one in case.labels.segments), masks))
+    return Case(case.name, Volume(image, affine), Segmentation(Grid(image.shape, affine), segments))
 
 
 def _times(case: Case, folder: Path) -> dict:

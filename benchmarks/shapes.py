@@ -66,6 +66,6 @@ def run(context):
     model, paths = trained(context, folder), {path.name: path for path in sorted(folder.glob("labelsTs/*.nii.gz"))}
     figures = {folder.name: on_masks(model, fastseg.shapes(model, paths), paths)}
     if not context.quick:
-        model = trained(context, context.data / "heart", "paper", TRAINING_CASES)
+        model = fastseg.train("aam", context.data / "heart", preset="paper", cases=TRAINING_CASES)
         figures["heart"] = heart(model, context.data / "heart", context.scratch / "heart-shapes")
     return figures
