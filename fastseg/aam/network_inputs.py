@@ -17,7 +17,6 @@ from fastseg.network.memory import aligned
 
 GREY_INPUTS = 2  # for each channel of the scan: its grey level, and the same locally normalised
 PLACE_INPUTS = 3
-RANGE_SAMPLES = 50_000  # about the most from which a range of grey levels is taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class Inputs:
         """The values that become 0 and 1. A mean or a deviation would shift with the size of a cavity."""
         if normalisation.ct:
             return 0.0, 1.0
-        values = np.sort(values[:: len(values) // RANGE_SAMPLES + 1])
+        values = np.sort(values)
         return sorted_quantile(values, self.dark_share), sorted_quantile(values, self.bright_share) + 1e-6
 
     def standardised(self, values: np.ndarray, grey_range: tuple[float, float], by: Normalisation) -> np.ndarray:

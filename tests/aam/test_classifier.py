@@ -24,6 +24,12 @@ def test_neither_a_cavity_nor_a_stray_fit_shifts_a_structures_level_in_mr(cavity
     assert scaled[16, 16, 16] == pytest.approx(0.5, abs=1e-4)
 
 
+def test_the_grey_range_of_a_large_band_is_that_of_all_its_voxels():
+    values = np.random.default_rng(0).normal(size=300_000).astype(np.float32)
+    found = Inputs(np.ones(3)).grey_range(values, learn_normalisation(False, values))
+    assert found == pytest.approx(np.quantile(values, [0.01, 0.99]), abs=1e-5)
+
+
 @pytest.fixture(scope="module")
 def located(aam_model, head_case):
     engine, trace = aam_model.engine, aam_model.segment(head_case.image).fit.state
