@@ -12,7 +12,7 @@ from fastseg.aam.band import Band, View
 from fastseg.aam.locating import Location, Locator
 from fastseg.aam.network_inputs import GREY_INPUTS, PLACE_INPUTS, Inputs
 from fastseg.aam.scan import Normalisation, WorkingScan
-from fastseg.aam.surface import SurfaceClassifier, greys_of
+from fastseg.aam.surface import Greys, SurfaceClassifier
 from fastseg.core.checks import require
 from fastseg.core.logistic import softmax
 from fastseg.core.threads import parallel_map, parallel_slabs
@@ -127,7 +127,7 @@ class Classifier:
         answer, logits = self.coarse_logits(scans, locator, location, also)
         if (surface := self.surface) is None or answer is None:
             return logits
-        greys = greys_of(scans, locator.normalisations, self.inputs, answer.grey_ranges)
+        greys = Greys(scans, locator.normalisations, self.inputs, answer.grey_ranges)
         pairs = zip(logits, self.band.slots.tolist(), strict=True)
         return parallel_map(lambda pair: surface.refined(greys, *pair), pairs)
 

@@ -18,7 +18,10 @@ NOWHERE: tuple[Box, np.ndarray] = (slice(0, 0),) * 3, np.zeros((0, 0, 0), np.flo
 
 
 def logits_on(grid: Grid, logits: Volume | None, negligible: float) -> tuple[Box, np.ndarray]:
-    """Logits over the box of a grid in which they exceed `negligible`. Their axes must be parallel to the grid's."""
+    """Logits over the box of a grid in which they exceed `negligible`. Their axes must be parallel to the grid's.
+
+    The values are a copy in Fortran order, which is that of scans and label maps.
+    """
     if logits is None:
         return NOWHERE
     logits = logits.aligned_to(grid.affine[:3, :3])
@@ -35,35 +38,36 @@ def logits_on(grid: Grid, logits: Volume | None, negligible: float) -> tuple[Box
         box.append(slice(start, stop))
         source.append(used if own_voxels else slice(None))
         matrices.append(None if own_voxels else resampling_matrix(logits.shape[axis], first, 1 / ratio, stop - start))
-    return tuple(box), separable(logits.array[tuple(source)], matrices)
+    return tuple(box), separable(logits.array[tuple(source)].T.copy(), matrices[::-1]).T
 
 
 def probability_on(grid: Grid, logits: Volume | None, negligible: float) -> tuple[Box, np.ndarray]:
     box, values = logits_on(grid, logits, negligible)
-    return box, logistic(values)
+    parallel_slabs(lambda slab: np.copyto(values.T[slab], logistic(values.T[slab])), values.shape[2], values.size)
+    return box, values
 
 
 def _won(probabilities: Sequence[tuple[Box, np.ndarray]], rivals: Sequence[int], wanted: list[int]) -> list[np.ndarray]:
     """For each of the `wanted`, over its box: where it is the likeliest of the rivals, and these together reach 0.5."""
     sides = zip(*(probabilities[index][0] for index in wanted), strict=True)
     box = tuple(slice(min(part.start for part in side), max(part.stop for part in side)) for side in sides)
-    masks = [np.empty(probabilities[index][1].shape, bool) for index in wanted]
+    masks = [np.empty_like(probabilities[index][1], bool) for index in wanted]
 
     def contest(slab: slice) -> None:
-        part = slice(box[0].start + slab.start, box[0].start + slab.stop), *box[1:]
+        part = *box[:2], slice(box[2].start + slab.start, box[2].start + slab.stop)
         meets = {rival: shared_box(part, probabilities[rival][0]) for rival in rivals}
-        total, best = np.zeros((2, *(side.stop - side.start for side in part)), np.float32)
-        owners = np.zeros(best.shape, np.min_scalar_type(max(rivals)))
+        total = np.zeros([side.stop - side.start for side in part], np.float32, order="F")
+        best, owners = np.zeros_like(total), np.zeros_like(total, np.min_scalar_type(max(rivals)))
         for rival, (here, there) in meets.items():
             if (own := probabilities[rival][1][there]).size:
                 total[here] += own
-                owners[here][own > best[here]] = rival
+                np.copyto(owners[here], rival, where=own > best[here])
                 np.maximum(best[here], own, out=best[here])
         for index, mask in zip(wanted, masks, strict=True):
             here, there = meets[index]
             np.logical_and(owners[here] == index, total[here] >= 0.5, out=mask[there])
 
-    parallel_slabs(contest, box[0].stop - box[0].start, math.prod(side.stop - side.start for side in box) // 2)
+    parallel_slabs(contest, box[2].stop - box[2].start, math.prod(side.stop - side.start for side in box) // 2)
     return masks
 
 

@@ -178,7 +178,7 @@ class Segmentation(Mapping[str, Volume]):
         highest = max((segment.structure.value for segment in self.segments), default=0)
         array = np.zeros(self.grid.shape, np.min_scalar_type(highest), order="F")
         for segment in sorted(self.segments, key=lambda segment: -segment.voxels):
-            array[segment.box][segment.inside] = segment.structure.value
+            np.copyto(array[segment.box], array.dtype.type(segment.structure.value), where=segment.inside)
         return Volume(array, self.grid.affine, self.grid.source)
 
     @classmethod

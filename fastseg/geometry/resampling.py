@@ -72,15 +72,14 @@ def separable_in_slabs(
         if matrix is not None and planes.strides[axis] < 0:  # memory is read much more quickly forwards
             planes, own[axis] = np.flip(planes, axis), matrix[:, ::-1].copy()
     across, *within = own
+    out = np.empty([size if one is None else len(one) for size, one in zip(planes.shape, own, strict=True)], np.float32)
 
-    def slab(rows: slice) -> np.ndarray:
-        if across is None:
-            return separable(convert(planes[rows]), [None, *within])
-        read = _read_by(across[rows])
-        return separable(convert(planes[read]), [across[rows, read], *within])
+    def fill(rows: slice) -> None:
+        read = rows if across is None else _read_by(across[rows])
+        out[rows] = separable(convert(planes[read]), [None if across is None else across[rows, read], *within])
 
-    slabs = parallel_slabs(slab, len(planes if across is None else across), array.size // SLABS_AT_ONCE)
-    return np.ascontiguousarray(np.concatenate(slabs).transpose(np.argsort(order)))
+    parallel_slabs(fill, len(out), array.size // SLABS_AT_ONCE)
+    return np.ascontiguousarray(out.transpose(np.argsort(order)))
 
 
 def resampling_matrix(size: int, first: float, step: float, count: int) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import numpy as np
 from fastseg.aam.classifier import Classifier
 from fastseg.aam.locating import Location, Locator
 from fastseg.aam.scan import working_scans
-from fastseg.aam.surface import SHEET, Profiles, SurfaceClassifier, as_sheets, greys_of
+from fastseg.aam.surface import SHEET, Greys, Profiles, SurfaceClassifier, as_sheets
 from fastseg.aam.training.training_set import Subject
 from fastseg.core.progress import tracked_map
 from fastseg.core.volume import Volume
@@ -39,7 +39,7 @@ def _rows(
     answer, logits = classifier.coarse_logits(scans, locator, location)
     if answer is None:
         return []
-    greys = greys_of(scans, locator.normalisations, classifier.inputs, answer.grey_ranges)
+    greys = Greys(scans, locator.normalisations, classifier.inputs, answer.grey_ranges)
     rng, found = np.random.default_rng([seed, subject.case]), []
     for member, slot, coarse in zip(band.members, band.slots.tolist(), logits, strict=True):
         mask = masks[member]
@@ -53,9 +53,8 @@ def _rows(
             points = field.grid.to_patient(doubts[:, :3])
             known = np.ones(len(doubts), bool) if ignored is None else ~_inside(ignored, points)
             if known.any():
-                found.append(
-                    np.vstack([profiles.rows(greys, field, doubts[known], slot), _inside(mask, points[known])])
-                )
+                rows = profiles.rows(greys.samplers(field.grid, profiles.margin_mm), field, doubts[known], slot)
+                found.append(np.vstack([rows, _inside(mask, points[known])]))
     return found
 
 
