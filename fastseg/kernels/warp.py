@@ -5,6 +5,8 @@ import numpy as np
 from fastseg.kernels.jit import inline, kernel
 
 ONE, HALF, ZERO = np.float32(1), np.float32(0.5), np.float32(0)
+NOWHERE = np.uint32(2**32 - 1)
+RUN = 256  # points whose cells are found before any is read
 
 
 @kernel
@@ -23,41 +25,69 @@ def warp_points(nodes: np.ndarray, corners: np.ndarray, weights: np.ndarray) -> 
 
 
 @inline
-def covers(image: np.ndarray, x: np.float32, y: np.float32, z: np.float32) -> np.bool_:
-    """Whether a point lies in a voxel of the image; false for NaN."""
-    rows, columns, layers = image.shape
-    return -HALF <= x <= rows - HALF and -HALF <= y <= columns - HALF and -HALF <= z <= layers - HALF
+def covers(shape: tuple, x: np.float32, y: np.float32, z: np.float32) -> np.bool_:
+    """Whether a point lies in a voxel of an image; false for NaN."""
+    ends = np.float32(shape[0]) - HALF, np.float32(shape[1]) - HALF, np.float32(shape[2]) - HALF
+    return (x >= -HALF) & (y >= -HALF) & (z >= -HALF) & (x <= ends[0]) & (y <= ends[1]) & (z <= ends[2])
 
 
 @inline
-def _neighbours(position: np.float32, size: int) -> tuple:
-    clamped = max(position, ZERO)
-    low = min(int(clamped), size - 1)
-    return np.uint32(low), np.uint32(min(low + 1, size - 1)), clamped - np.float32(low)
+def _between(position: np.float32, size: int) -> tuple:
+    clamped = min(max(position, ZERO), np.float32(size - 1))
+    low = min(np.floor(clamped), np.float32(max(size - 2, 0)))
+    return np.int32(low), clamped - low
 
 
 @inline
-def interpolate(image: np.ndarray, x: np.float32, y: np.float32, z: np.float32) -> tuple:
-    """The trilinear value at a covered point, and its derivative along each axis."""
-    i, next_i, u = _neighbours(x, image.shape[0])
-    j, next_j, v = _neighbours(y, image.shape[1])
-    k, next_k, w = _neighbours(z, image.shape[2])
-    a, b, c, d = image[i, j, k], image[i, next_j, k], image[next_i, j, k], image[next_i, next_j, k]
-    rise_a, rise_b = image[i, j, next_k] - a, image[i, next_j, next_k] - b
-    rise_c, rise_d = image[next_i, j, next_k] - c, image[next_i, next_j, next_k] - d
+def _cell(shape: tuple, x: np.float32, y: np.float32, z: np.float32) -> tuple:
+    """The flat index of the first of the eight voxels round a covered point, and the point's place among them."""
+    (i, u), (j, v), (k, w) = _between(x, shape[0]), _between(y, shape[1]), _between(z, shape[2])
+    return np.uint32((i * np.int32(shape[1]) + j) * np.int32(shape[2]) + k), u, v, w
+
+
+@inline
+def _steps(shape: tuple) -> tuple:
+    """To the next voxel along each axis of a flat image, if there is one."""
+    rows, columns, layers = shape[0], shape[1], shape[2]
+    return np.uint64((rows > 1) * columns * layers), np.uint64((columns > 1) * layers), np.uint64(layers > 1)
+
+
+@inline
+def _blend(flat: np.ndarray, steps: tuple, first: np.uint32, u: np.float32, v: np.float32, w: np.float32) -> tuple:
+    (i, j, k), at = steps, np.uint64(first)
+    a, b, c, d = flat[at], flat[at + j], flat[at + i], flat[at + i + j]
+    rise_a, rise_b = flat[at + k] - a, flat[at + j + k] - b
+    rise_c, rise_d = flat[at + i + k] - c, flat[at + i + j + k] - d
     a, b, c, d = a + w * rise_a, b + w * rise_b, c + w * rise_c, d + w * rise_d
     near, far = a + v * (b - a), c + v * (d - c)
     rise_near, rise_far = rise_a + v * (rise_b - rise_a), rise_c + v * (rise_d - rise_c)
     return near + u * (far - near), far - near, b - a + u * (d - c - b + a), rise_near + u * (rise_far - rise_near)
 
 
+@inline
+def interpolate(flat: np.ndarray, shape: tuple, x: np.float32, y: np.float32, z: np.float32) -> tuple:
+    """The trilinear value of a flat image at a covered point, and its derivative along each axis."""
+    first, u, v, w = _cell(shape, x, y, z)
+    return _blend(flat, _steps(shape), first, u, v, w)
+
+
 @kernel
 def sample_points(image: np.ndarray, points: np.ndarray, outside: np.float32) -> np.ndarray:
     """Trilinear values at voxel positions (n, 3), and `outside` beyond the image."""
-    values = np.empty(len(points), np.float32)
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        values[i] = interpolate(image, x, y, z)[0] if covers(image, x, y, z) else outside
+    values, flat, steps = np.empty(len(points), np.float32), image.ravel(), _steps(image.shape)
+    firsts, places, xyz = np.empty(RUN, np.uint32), np.empty(3 * RUN, np.float32), points.ravel()
+    for start in range(0, len(points), RUN):
+        count = min(RUN, len(points) - start)
+        for n in range(count):  # on its own, this loop runs on vector instructions
+            at = 3 * (start + n)
+            x, y, z = xyz[np.uint64(at)], xyz[np.uint64(at + 1)], xyz[np.uint64(at + 2)]
+            first, places[n], places[RUN + n], places[2 * RUN + n] = _cell(image.shape, x, y, z)
+            firsts[n] = first if covers(image.shape, x, y, z) else NOWHERE
+        for n in range(count):
+            u, v, w = places[n], places[RUN + n], places[2 * RUN + n]
+            values[np.uint64(start + n)] = (
+                outside if firsts[n] == NOWHERE else _blend(flat, steps, firsts[n], u, v, w)[0]
+            )
     return values
 
 
@@ -65,19 +95,16 @@ def sample_points(image: np.ndarray, points: np.ndarray, outside: np.float32) ->
 def sample_layers(layers: np.ndarray, points: np.ndarray, scale: np.float32) -> np.ndarray:
     """Trilinear values (L, n), times `scale`, of bytes (X, Y, Z, L) at voxel positions (n, 3); zero beyond them."""
     values = np.zeros((layers.shape[3], len(points)), np.float32)
-    first, flat, sums = layers[..., 0], layers.ravel(), np.empty(layers.shape[3], np.float32)
+    shape, flat, sums = layers.shape[:3], layers.ravel(), np.empty(layers.shape[3], np.float32)
+    across, down, along = _steps(shape)
     for n in range(len(points)):
-        if not covers(first, points[n, 0], points[n, 1], points[n, 2]):
+        if not covers(shape, points[n, 0], points[n, 1], points[n, 2]):
             continue
-        i, next_i, u = _neighbours(points[n, 0], layers.shape[0])
-        j, next_j, v = _neighbours(points[n, 1], layers.shape[1])
-        k, next_k, w = _neighbours(points[n, 2], layers.shape[2])
-        a, b = (i * layers.shape[1] + j) * layers.shape[2], (i * layers.shape[1] + next_j) * layers.shape[2]
-        across = (next_i - i) * layers.shape[1] * layers.shape[2]
+        first, u, v, w = _cell(shape, points[n, 0], points[n, 1], points[n, 2])
         sums[:] = 0
-        for z, share in ((k, scale - scale * w), (next_k, scale * w)):
-            p, q = (a + z) * len(sums), (b + z) * len(sums)
-            r, s = p + across * len(sums), q + across * len(sums)
+        for at, share in ((np.int64(first), scale - scale * w), (np.int64(first + along), scale * w)):
+            p, q = at * len(sums), (at + np.int64(down)) * len(sums)
+            r, s = p + np.int64(across) * len(sums), q + np.int64(across) * len(sums)
             for layer in range(len(sums) if share else 0):
                 near = np.float32(flat[np.uint64(p + layer)]) * (ONE - v) + np.float32(flat[np.uint64(q + layer)]) * v
                 far = np.float32(flat[np.uint64(r + layer)]) * (ONE - v) + np.float32(flat[np.uint64(s + layer)]) * v
@@ -130,6 +157,7 @@ def unwarp_voxels(
 
     `nodes` are finite, in voxels of `out`; `reference` are the same nodes in voxels of `image`.
     """
+    flat = image.ravel()
     for t in range(len(tetrahedra)):
         corners = a, b, c, d = tetrahedra[t, 0], tetrahedra[t, 1], tetrahedra[t, 2], tetrahedra[t, 3]
         i_low, i_high = _span(nodes, corners, 0, out.shape[0])
@@ -158,8 +186,8 @@ def unwarp_voxels(
                     x = reference[a, 0] + dot(weights, by_x) + np.float32(k) * dot(rises, by_x)
                     y = reference[a, 1] + dot(weights, by_y) + np.float32(k) * dot(rises, by_y)
                     z = reference[a, 2] + dot(weights, by_z) + np.float32(k) * dot(rises, by_z)
-                    if covers(image, x, y, z):
-                        out[i, j, k_low + k] = interpolate(image, x, y, z)[0]
+                    if covers(image.shape, x, y, z):
+                        out[i, j, k_low + k] = interpolate(flat, image.shape, x, y, z)[0]
 
 
 @inline

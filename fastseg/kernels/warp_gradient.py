@@ -24,12 +24,12 @@ def match_gradient(
     """
     terms, sums = np.zeros(LANES, np.float32), out.ravel()
     for plane in range(len(planes)):
-        image = planes[plane]
+        image, shape = planes[plane].ravel(), planes.shape[1:]
         for i in range(len(points)):
             x, y, z = points[i, 0], points[i, 1], points[i, 2]
-            if not covers(image, x, y, z):
+            if not covers(shape, x, y, z):
                 continue
-            value, dx, dy, dz = interpolate(image, x, y, z)
+            value, dx, dy, dz = interpolate(image, shape, x, y, z)
             if dx == 0 and dy == 0 and dz == 0:
                 continue
             for row, factor in enumerate((value - target[plane, i], dx, dy, dz)):
