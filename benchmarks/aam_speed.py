@@ -12,6 +12,7 @@ import numpy as np
 import fastseg
 from benchmarks.aam_common import data_sets, model_path, presets_for, read_cases, timed_process, trained
 from benchmarks.batch import seconds_per_case
+from benchmarks.files import LARGE_SHAPE, upsampled
 from benchmarks.harness import growth, seconds
 from benchmarks.peers import beside_peers
 from fastseg import aam, io
@@ -19,13 +20,11 @@ from fastseg.aam.detectors import overview_plane
 from fastseg.aam.scan import WorkingScan
 from fastseg.core.segmentation import Segment, Segmentation, Structure
 from fastseg.core.threads import budget
-from fastseg.core.volume import Volume
-from fastseg.geometry.resampling import resampling_matrix, sample, separable
+from fastseg.geometry.resampling import sample
 from fastseg.kernels.simd import LANES
 from fastseg.kernels.warp_gradient import match_gradient
 from fastseg.phantoms.head import head
 
-PAPER_SHAPE = (512, 512, 190)
 PAPER_SECONDS = {"aam": 17 * 60, "hardware": "2 GHz Pentium, other scans; not comparable"}
 PEER_SCANS = 1
 TIMED_SCANS = 9
@@ -59,20 +58,10 @@ def _in_memory(model, images):
     }
 
 
-def upsampled(image, shape):
-    """The same field of view in more voxels, with a scanner's noise so that the file compresses as a real one does."""
-    ratios = np.divide(image.shape, shape)
-    array = separable(image.array, list(map(resampling_matrix, image.shape, (ratios - 1) / 2, ratios, shape)))
-    array += 12 * np.random.default_rng(0).standard_normal(shape, np.float32)
-    placing = np.diag([*ratios, 1])
-    placing[:3, 3] = (ratios - 1) / 2
-    return Volume(np.asfortranarray(np.rint(array), np.int16), image.affine @ placing)
-
-
 def _paper_size(context, folder, image):
     with tempfile.TemporaryDirectory(dir=context.scratch) as name:
         path, out = Path(name, "large.nii.gz"), Path(name, "mask.nii.gz")
-        large = upsampled(image, (128, 128, 96) if context.quick else PAPER_SHAPE)
+        large = upsampled(image, (128, 128, 96) if context.quick else LARGE_SHAPE)
         io.write_image(large, path)
         return {
             "voxels": list(large.shape),
@@ -121,12 +110,14 @@ def _with_copies(case, copies):
     return replace(case, labels=Segmentation(case.labels.grid, segments))
 
 
-def _growths(model, image):
+def _growths(context, model, image):
     """Training is on synthetic heads, with few network steps, so that what does grow is not hidden by what does not."""
     shape = np.array(image.shape) * 2
     small, large = (
         partial(model.segment, upsampled(image, np.rint(shape * f).astype(int))) for f in (1, 10 ** (1 / 3))
     )
+    if context.quick:
+        return {"voxels": growth(small, large)}
     train = partial(fastseg.train, "aam", settings=aam.SMALL | {"network_steps": 30})
     cases = [head(seed) for seed in range(40)]
     one, ten = (partial(train, [_with_copies(case, copies) for case in cases[:4]]) for copies in (1, 10))
@@ -158,5 +149,5 @@ def run(context):
     return figures | {
         "paper_size": _paper_size(context, folder, image),
         "kernel_seconds": _kernels(context, folder, image),
-        "growth_at_ten_times": _growths(trained(context, folder), image),
+        "growth_at_ten_times": _growths(context, trained(context, folder), image),
     }

@@ -126,7 +126,8 @@ def _lumen(context, trials):
     def cases():
         return phantoms(context, TRAINING_SEEDS)
 
-    model, _ = trained(context, "lumen", cases, "default", lumen="lumen", steps=800, calibration_fits=0)
+    steps = 100 if context.quick else 800
+    model, _ = trained(context, "lumen", cases, "default", lumen="lumen", steps=steps, calibration_fits=0)
     rows = []
     for trial in trials:
         (wall, lumen), truth = trial.fit(model).masks.segments, trial.case.labels.segment("lumen")
@@ -146,7 +147,7 @@ def study(model, trials, others):
 
 
 def run(context):
-    trials, others, results = phantoms(context, SCORED_SEEDS), {}, {}
+    trials, others, results = phantoms(context, SCORED_SEEDS[:2] if context.quick else SCORED_SEEDS), {}, {}
     if not context.quick:
         for name in ("headneck", "hippocampus"):
             others[name] = read_image(min((context.data / name / "imagesTs").glob("*.nii.gz")))

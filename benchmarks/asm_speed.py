@@ -97,7 +97,7 @@ def _growths(context, model):
     trial = phantoms(context, range(1))[0]
     cases = [trial.case for trial in phantoms(context, TRAINING_SEEDS[:4])]
     results = {"voxels": growth(partial(trial.fit, model), partial(_ten_times_finer(trial).fit, model))}
-    for preset in asm.PRESETS:
+    for preset in () if context.quick else asm.PRESETS:
         settings = settings_for(context, preset, steps=50, calibration_fits=0)
         train = partial(asm.train, structures=[WALL], settings=settings, seed=0)
         results[f"training_cases_{preset}"] = growth(partial(train, cases), partial(train, cases * 10))
@@ -105,13 +105,13 @@ def _growths(context, model):
 
 
 def run(context):
-    trials = [phantom_trial(seed, "small" if context.quick else "full") for seed in range(3)]
+    trials = [phantom_trial(0, "small")] if context.quick else [phantom_trial(seed, "full") for seed in range(3)]
     models = {preset: phantom_model(context, preset) for preset in asm.PRESETS}
     paper, default = models["paper"][0], models["default"][0]
     probe, random = Reference(paper, 32), np.random.default_rng(0)
     probe.fit(trials[0].case.image, trials[0].start)
     asked = [np.concatenate([q for at, q in probe.queries if at == level]) for level in range(len(paper.steps))]
-    count = QUERIES // 10 if context.quick else QUERIES
+    count = QUERIES // 30 if context.quick else QUERIES
     with budget():
         votes = _votes(paper, [queries[np.sort(random.permutation(len(queries))[:count])] for queries in asked])
     reference, rows = Reference(paper, votes["best_leaf_size"]), []

@@ -15,9 +15,10 @@ import psutil
 
 import fastseg
 from benchmarks.cluster import dask_cluster
+from benchmarks.example_models import example_model
 from benchmarks.harness import Context
 from fastseg import io
-from fastseg.demo.examples import HEAD, TRAINING_SEEDS
+from fastseg.demo.examples import HEAD
 from fastseg.io.authorship import digest_of
 
 ORIGINALS = 10
@@ -25,9 +26,8 @@ SETTLED = 20  # cases after which every worker is up to speed
 
 
 class Bench:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.model = folder, folder / "model.h5"
-        HEAD.train(HEAD.cases(TRAINING_SEEDS)).save(self.model)
+    def __init__(self, folder: Path, model_file: Path) -> None:
+        self.folder, self.model = folder, model_file
         model = fastseg.load(self.model)  # masks carry the name of the model's file
         self.originals, self.expected = [], []
         for case in HEAD.cases(range(100, 100 + ORIGINALS)):
@@ -142,12 +142,12 @@ def kills(bench: Bench, times: int, seconds_per_scan: float) -> dict:
 def run(context: Context) -> dict:
     folder = Path(tempfile.mkdtemp(dir=context.scratch))
     try:
-        bench = Bench(folder)
-        scaled = scaling(bench, 80 if context.quick else 200)
+        bench = Bench(folder, example_model(context, HEAD))
+        scaled = scaling(bench, 50 if context.quick else 200)
         return {
             "scaling": scaled,
-            "large": large_batch(bench, 100 if context.quick else 2000),
-            "kills": kills(bench, 3 if context.quick else 20, scaled["seconds_per_scan"]["two_cores"]),
+            "large": large_batch(bench, 60 if context.quick else 2000),
+            "kills": kills(bench, 2 if context.quick else 20, scaled["seconds_per_scan"]["two_cores"]),
         }
     finally:
         shutil.rmtree(folder)

@@ -15,7 +15,7 @@ import numpy as np
 
 import fastseg
 from benchmarks.aam_common import timed_process
-from benchmarks.files import enlarged, first_head
+from benchmarks.files import LARGE_SHAPE, enlarged, first_head
 from benchmarks.harness import growth, seconds
 from fastseg.core.segmentation import Segment, Segmentation
 from fastseg.demo.examples import ANEURYSM
@@ -102,31 +102,33 @@ def _vessel_calls(case, folder):
     return _on_results(fastseg.load("aorta"), case, folder, start=clicks), commands
 
 
-def _by_size(context, calls, small, large, folder):
+def _timed(functions, commands, repeats):
+    return {
+        "python_seconds": {name: seconds(call, repeats) for name, call in functions.items()},
+        "commands": {name: timed_process("-m", "fastseg", *arguments) for name, arguments in commands.items()},
+    }
+
+
+def _by_size(context, calls, small, make_large, folder):
+    figures = {"small": _timed(*calls(small, folder / "small"), 1 if context.quick else 3)}
+    if context.quick:
+        return figures
+    large = make_large()
     tenth = enlarged(small, np.rint(np.divide(large.image.shape, 10 ** (1 / 3))).astype(int).tolist())
-    (functions, commands), (middling, _), (many, more) = (
-        calls(case, folder / name) for name, case in (("small", small), ("tenth", tenth), ("large", large))
-    )
-    figures = {"voxels": [case.image.array.size for case in (small, large)], "python": {}, "command": {}}
-    for name, call in functions.items():
-        figures["python"][name] = {
-            "small_seconds": seconds(call, 1 if context.quick else 3),
-            "large_seconds": seconds(many[name], 1, warm=not context.quick),
-            **({} if context.quick else {"growth_at_ten_times": growth(middling[name], many[name])}),
-        }
-    for name in commands:
-        sizes = {"small": commands} if context.quick else {"small": commands, "large": more}
-        figures["command"][name] = {size: timed_process("-m", "fastseg", *own[name]) for size, own in sizes.items()}
-    return figures
+    (lesser, _), (functions, commands) = calls(tenth, folder / "tenth"), calls(large, folder / "large")
+    return figures | {
+        "large": _timed(functions, commands, 3),
+        "growth_at_ten_times": {name: growth(lesser[name], call) for name, call in functions.items()},
+    }
 
 
-def _trees(context):
-    usual = np.array([2.5, 2.5, 3] if context.quick else [1.3, 1.3, 2])
+def _trees():
+    usual = np.array([1.3, 1.3, 2])
     small, large = (
         partial(fastseg.measure, draw_arteries(random_arteries(7), tuple(spacing), cut=True))
         for spacing in (usual, usual / 10 ** (1 / 3))
     )
-    return {"small_seconds": seconds(small, 1), "large_seconds": seconds(large, 1), "growth": growth(small, large)}
+    return {"small_seconds": seconds(small, 3), "large_seconds": seconds(large, 3), "growth": growth(small, large)}
 
 
 def _by_cases(case, folder):
@@ -163,17 +165,18 @@ def _on_models(name, folder):
 
 
 def run(context):
-    head, vessel = first_head(context), aneurysm(100)
-    if context.quick:
-        large_head, large_vessel = enlarged(head, (128, 128, 96)), enlarged(vessel, (160, 160, 60))
-    else:
-        large_head, large_vessel = enlarged(head, (512, 512, 190)), aneurysm(100, size="full")
+    head = first_head(context)
+    large_head, large_vessel = partial(enlarged, head, LARGE_SHAPE), partial(aneurysm, 100, size="full")
     with tempfile.TemporaryDirectory(dir=context.scratch) as name:
         folder = Path(name)
-        return {
+        figures = {
             "head": _by_size(context, _head_calls, head, large_head, folder / "head"),
-            "vessel": _by_size(context, _vessel_calls, vessel, large_vessel, folder / "vessel"),
-            "measure_a_tree": _trees(context),
-            "cases": {} if context.quick else _by_cases(head, folder / "cases"),
+            "vessel": _by_size(context, _vessel_calls, aneurysm(100), large_vessel, folder / "vessel"),
+        }
+        if context.quick:
+            return figures
+        return figures | {
+            "measure_a_tree": _trees(),
+            "cases": _by_cases(head, folder / "cases"),
             "models": {model: _on_models(model, folder) for model in ("headneck", "aorta")},
         }

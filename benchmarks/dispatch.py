@@ -109,9 +109,7 @@ def in_scratch(name: str, count: int, scratch: Path | None = None) -> dict:
 
 def run(context: Context) -> dict:
     counts = (
-        {"overhead": 50_000, "trivial_cases": 1000}
-        if context.quick
-        else {"overhead": 100_000, "trivial_cases": 100_000}
+        {"overhead": 10_000, "trivial_cases": 300} if context.quick else {"overhead": 100_000, "trivial_cases": 100_000}
     )
     return {name: in_scratch(name, count, context.scratch) for name, count in counts.items()}
 

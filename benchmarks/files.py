@@ -9,16 +9,19 @@ from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import zoom
 
 import fastseg
+from benchmarks.example_models import example_model
 from benchmarks.harness import Context, seconds
 from fastseg import io
 from fastseg.core.segmentation import Case, Segment, Segmentation, Structure
 from fastseg.core.volume import Grid, Volume
-from fastseg.demo.examples import HEAD, TRAINING_SEEDS
+from fastseg.demo.examples import HEAD
+from fastseg.geometry.resampling import resampling_matrix, separable
 from fastseg.phantoms.dicom import ct_slices, write_slices
 from fastseg.phantoms.head import head
+
+LARGE_SHAPE = (512, 512, 190)  # that of the AAM paper's scans
 
 
 def first_head(context: Context) -> Case:
@@ -29,27 +32,29 @@ def first_head(context: Context) -> Case:
 
 
 def run(context: Context) -> dict:
-    case, model = first_head(context), fastseg.load("headneck") if context.data else None
+    case, model = first_head(context), fastseg.load(example_model(context, HEAD) if context.quick else "headneck")
     with tempfile.TemporaryDirectory() as scratch:
-        figures = {
-            "small": _times(case, Path(scratch, "small")),
-            "large": _times(enlarged(case, (128, 128, 48) if context.quick else (512, 512, 190)), Path(scratch, "big")),
-        }
-        image = case.image if model else head(100).image
-        dice = dice_by_file(model or HEAD.train(HEAD.cases(TRAINING_SEEDS)), image, Path(scratch))
-    same_mask = {"scan": "real" if model else "phantom", "files": len(dice), "lowest_dice": min(dice.values())}
+        figures = {"small": _times(case, Path(scratch, "small"))}
+        if not context.quick:
+            figures["large"] = _times(enlarged(case, LARGE_SHAPE), Path(scratch, "large"))
+        dice = dice_by_file(model, case.image, Path(scratch))
+    same_mask = {"scan": "phantom" if context.quick else "real", "files": len(dice), "lowest_dice": min(dice.values())}
     return figures | {"same_mask": same_mask}
 
 
+def upsampled(image: Volume, shape: tuple[int, ...]) -> Volume:
+    """The same field of view in more voxels, with a scanner's noise so that the file compresses as a real one does."""
+    ratios = np.divide(image.shape, shape)
+    array = separable(image.array, list(map(resampling_matrix, image.shape, (ratios - 1) / 2, ratios, shape)))
+    array += 12 * np.random.default_rng(0).standard_normal(shape, np.float32)
+    placing = np.diag([*ratios, 1])
+    placing[:3, 3] = (ratios - 1) / 2
+    return Volume(np.asfortranarray(np.rint(array), np.int16), image.affine @ placing)
+
+
 def enlarged(case: Case, shape: tuple[int, ...]) -> Case:
-    """With a scanner's noise, without which an interpolated scan would compress far better than a real one."""
-    factors = np.divide(shape, case.image.shape)
-    affine = case.image.affine @ np.diag([*1 / factors, 1])
-    image = zoom(case.image.array.astype(np.int16).T, factors[::-1], order=1).T
-    image += np.random.default_rng(0).integers(-15, 16, shape[::-1], np.int16).T
-    masks = (zoom(mask.array.T, factors[::-1], order=0).T for mask in case.labels.values())
-    segments = tuple(map(Segment.from_mask, (one.structure for one in case.labels.segments), masks))
-    return Case(case.name, Volume(image, affine), Segmentation(Grid(image.shape, affine), segments))
+    image = upsampled(case.image, shape)
+    return Case(case.name, image, io.as_segmentation(case.labels, image.grid))
 
 
 def _times(case: Case, folder: Path) -> dict:

@@ -20,7 +20,7 @@ from fastseg.phantoms.aneurysm import aneurysm
 from fastseg.phantoms.head import head
 from fastseg.views import report
 
-CASES = 2000
+CASES, FEW_CASES = 2000, 200
 SHOWN = "!document.getElementById('pictures').hidden"
 
 
@@ -30,12 +30,13 @@ def run(context: Context) -> dict:
         cases["full aneurysm phantom"] = aneurysm(0, size="full"), True
         for name in ("headneck", "hippocampus", "ventricle"):
             cases[name] = io.read_dataset(context.data / name, cases=1)[0], name == "ventricle"
+    count = FEW_CASES if context.quick else CASES
     with tempfile.TemporaryDirectory() as scratch, budget(1):
         page = Path(scratch, "report.html")
         per_case = {name: _one_case(page, *case) for name, case in cases.items()}
         return {
             "per_case_one_thread": per_case,
-            "page": _page(page, cases.get("full aneurysm phantom", cases["small aneurysm phantom"])[0]),
+            "page": _page(page, cases.get("full aneurysm phantom", cases["small aneurysm phantom"])[0], count),
         }
 
 
@@ -45,12 +46,12 @@ def _one_case(page: Path, case: Case, tube: bool) -> dict:
     return figures | ({"measure_seconds": seconds(lambda: fastseg.measure(case.labels, case.image))} if tube else {})
 
 
-def _page(page: Path, case: Case) -> dict:
+def _page(page: Path, case: Case, count: int) -> dict:
     folder = report.asset_folder(page)
     rng = np.random.default_rng(0)
     rows = [
         {"case": f"case_{index:04d}", "status": "ok", "quality": rng.uniform(0.8, 1), "volume_ml": rng.uniform(50, 200)}
-        for index in range(CASES)
+        for index in range(count)
     ]
     rows.sort(key=lambda row: row["quality"])
     # The page loads only the case on show, so the others need no real pictures.
@@ -59,7 +60,7 @@ def _page(page: Path, case: Case) -> dict:
         report.write_case(folder, row["case"], None, blank)
     for row in rows[:2]:
         report.write_case(folder, row["case"], case.image, case.labels, tube=True)
-    figures = {"cases": CASES, "write_seconds": seconds(lambda: report.write_page(page, rows, title="Benchmark"))}
+    figures = {"cases": count, "write_seconds": seconds(lambda: report.write_page(page, rows, title="Benchmark"))}
     figures["kilobytes"] = page.stat().st_size / 1000
     if browser.available():
         with browser.chromium() as chromium:

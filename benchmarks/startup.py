@@ -9,9 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.example_models import example_model
 from benchmarks.harness import Context, seconds
 from fastseg import io
-from fastseg.demo.examples import EXAMPLES, TRAINING_SEEDS
+from fastseg.demo.examples import EXAMPLES
 from fastseg.methods import METHODS
 from fastseg.model import builtin_names, load
 
@@ -52,7 +53,7 @@ def python(*arguments: object, **environment: str) -> str:
 
 
 def run(context: Context) -> dict:
-    repeats = 3 if context.quick else 7
+    repeats = 1 if context.quick else 7
     figures: dict = {}
     for name, arguments in {"import": ("-c", "import fastseg"), "help": ("-m", "fastseg", "--help")}.items():
         imports_numba = "numba" in python("-X", "importtime", *arguments)
@@ -64,13 +65,9 @@ def run(context: Context) -> dict:
         for example in EXAMPLES:
             (case,) = example.cases([100])
             example.write(folder, [case], [])
-            example.train(example.cases(TRAINING_SEEDS)).save(folder / "model.h5")
-            command = ["segment", folder / "model.h5", folder / "imagesTr" / f"{case.name}.nii.gz", "--overwrite"]
-            command += [
-                "-o",
-                folder / "mask.nii.gz",
-                *(["--start", folder / "startsTr"] * (METHODS[example.method].tubular)),
-            ]
+            command = ["segment", example_model(context, example), folder / "imagesTr" / f"{case.name}.nii.gz"]
+            command += ["-o", folder / "mask.nii.gz", "--overwrite"]
+            command += ["--start", folder / "startsTr"] * METHODS[example.method].tubular
             taken = seconds(lambda command=command: python("-m", "fastseg", *command), repeats)
             figures[f"segment_{example.method}"] = {"seconds": taken, "over_bare_numba": taken / bare}
 

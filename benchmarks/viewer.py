@@ -7,10 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+import fastseg
 from benchmarks import screen
+from benchmarks.example_models import example_model
 from benchmarks.harness import Context
 from fastseg import io
-from fastseg.demo.examples import ANEURYSM, TRAINING_SEEDS
+from fastseg.demo.examples import ANEURYSM
 from fastseg.phantoms.aneurysm import aneurysm
 
 
@@ -22,7 +24,7 @@ def run(context: Context) -> dict:
 
     case = aneurysm(100, size="small" if context.quick else "full")
     (path,) = io.write_image(case.image, context.scratch / "viewer.nii", overwrite=True)
-    panel = view(path, ANEURYSM.train(ANEURYSM.cases(TRAINING_SEEDS)))
+    panel = view(path, fastseg.load(example_model(context, ANEURYSM)))
     screen.settle(panel)
 
     def timed(act: Callable[[], object]) -> dict:
