@@ -201,9 +201,8 @@ def run(context):
     figures, folders = {}, data_sets(context)
     others = {"aneurysm_phantoms": [aneurysm(seed).image for seed in range(4)]}
     if not context.quick:
-        others |= {
-            name: [case.image for case in read_cases(context.data / name)[:8]] for name in (*folders, "ventricle")
-        }
+        sources = folders | {"ventricle": context.data / "ventricle"}
+        others |= {name: [case.image for case in read_cases(folder)[:8]] for name, folder in sources.items()}
     for name, folder in folders.items():
         model, cases, random = trained(context, folder), read_cases(folder), np.random.default_rng(0)
         figures[name] = {
