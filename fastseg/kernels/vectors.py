@@ -15,7 +15,8 @@ from numba.extending import intrinsic, models, register_model
 
 from fastseg.kernels.simd import FLOATS, LANES, broadcast, call_llvm, vector_address
 
-_FLAGS = ir.VectorType(ir.IntType(1), LANES)
+# For each byte, the numbers of its eight bits, with those that are set first.
+_SET_BITS = bytearray(bit for byte in range(256) for bit in sorted(range(8), key=lambda bit: not byte >> bit & 1))
 
 
 class _Vector(types.Type):
@@ -115,7 +116,21 @@ def count_bits(builder: Any, bits: Any) -> Any:
 
 @_operation(types.intp, _ARRAY, types.intp, _VECTOR, types.uint16)
 def append(builder: Any, data: Any, at: Any, vector: Any, bits: Any) -> Any:
-    """Write the lanes whose bits are set, side by side from `at`; return the index after them."""
-    flags = builder.bitcast(bits, _FLAGS)
-    call_llvm(builder, "masked.compressstore", ir.VoidType(), vector, builder.gep(data, [at]), flags)
-    return builder.add(at, builder.zext(builder.ctpop(bits), cgutils.intp_t))
+    """Write the lanes whose bits are set, side by side from `at`; return the index after them.
+
+    Anything may be written to the rest of the LANES places. LLVM's own compressing store, which spares them, branches
+    on every lane unless the processor has AVX-512.
+    """
+    byte, index = ir.IntType(8), ir.IntType(32)
+    table = cgutils.global_constant(builder, "set_bits", ir.ArrayType(byte, len(_SET_BITS))(_SET_BITS))
+    for first in range(0, LANES, 8):
+        own = builder.zext(builder.trunc(builder.lshr(bits, bits.type(first)), byte), cgutils.intp_t)
+        places = builder.load(builder.gep(builder.bitcast(table, ir.VectorType(byte, 8).as_pointer()), [own]), align=1)
+        places = builder.zext(places, ir.VectorType(index, 8))
+        part = packed = builder.shuffle_vector(vector, vector, places.type([*range(first, first + 8)]))
+        for lane in map(index, range(8)):  # LLVM makes one permutation of these
+            value = builder.extract_element(part, builder.extract_element(places, lane))
+            packed = builder.insert_element(packed, value, lane)
+        builder.store(packed, builder.bitcast(builder.gep(data, [at]), packed.type.as_pointer()), align=4)
+        at = builder.add(at, builder.ctpop(own))
+    return at
