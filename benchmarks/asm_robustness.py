@@ -126,7 +126,7 @@ def _lumen(context, trials):
     def cases():
         return phantoms(context, TRAINING_SEEDS)
 
-    steps = 100 if context.quick else 800
+    steps = 20 if context.quick else 800
     model, _ = trained(context, "lumen", cases, "default", lumen="lumen", steps=steps, calibration_fits=0)
     rows = []
     for trial in trials:
@@ -147,7 +147,7 @@ def study(model, trials, others):
 
 
 def run(context):
-    trials, others, results = phantoms(context, SCORED_SEEDS[:2] if context.quick else SCORED_SEEDS), {}, {}
+    trials, others, results = phantoms(context, SCORED_SEEDS[:1] if context.quick else SCORED_SEEDS), {}, {}
     if not context.quick:
         for name in ("headneck", "hippocampus"):
             others[name] = read_image(min((context.data / name / "imagesTs").glob("*.nii.gz")))

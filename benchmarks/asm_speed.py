@@ -97,7 +97,7 @@ def _growths(context, model):
     trial = phantoms(context, range(1))[0]
     cases = [trial.case for trial in phantoms(context, TRAINING_SEEDS[:4])]
     results = {"voxels": growth(partial(trial.fit, model), partial(_ten_times_finer(trial).fit, model))}
-    for preset in () if context.quick else asm.PRESETS:
+    for preset in asm.PRESETS:
         settings = settings_for(context, preset, steps=50, calibration_fits=0)
         train = partial(asm.train, structures=[WALL], settings=settings, seed=0)
         results[f"training_cases_{preset}"] = growth(partial(train, cases), partial(train, cases * 10))
@@ -128,5 +128,5 @@ def run(context):
         **{name: _fit(model, trials, taken) | {"training_seconds": cost} for name, (model, cost) in models.items()},
         "published_seconds": PAPER_SECONDS,
         "kernel_seconds": _kernels(paper, trials[0]),
-        "growth_at_ten_times": _growths(context, default),
+        "growth_at_ten_times": {} if context.quick else _growths(context, default),
     }

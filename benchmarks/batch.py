@@ -48,8 +48,9 @@ class Bench:
 
     def start(self, scans: Path, out: Path, cores: int | None = None) -> psutil.Popen:
         command = [sys.executable, "-m", "fastseg", "segment", self.model, scans, "-o", out]
-        pin = cores and (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores]))
-        return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, preexec_fn=pin)
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process.cpu_affinity(sorted(os.sched_getaffinity(0))[:cores])  # long before it counts its cores
+        return process
 
     def right_masks(self, out: Path) -> int:
         """How many masks are, byte for byte, those of `Model.segment`."""

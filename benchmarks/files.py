@@ -34,9 +34,9 @@ def first_head(context: Context) -> Case:
 def run(context: Context) -> dict:
     case, model = first_head(context), fastseg.load(example_model(context, HEAD) if context.quick else "headneck")
     with tempfile.TemporaryDirectory() as scratch:
-        figures = {"small": _times(case, Path(scratch, "small"))}
+        figures = {"small": _times(case, Path(scratch, "small"), many=False)}
         if not context.quick:
-            figures["large"] = _times(enlarged(case, LARGE_SHAPE), Path(scratch, "large"))
+            figures["large"] = _times(enlarged(case, LARGE_SHAPE), Path(scratch, "large"), many=True)
         dice = dice_by_file(model, case.image, Path(scratch))
     same_mask = {"scan": "phantom" if context.quick else "real", "files": len(dice), "lowest_dice": min(dice.values())}
     return figures | {"same_mask": same_mask}
@@ -57,7 +57,7 @@ def enlarged(case: Case, shape: tuple[int, ...]) -> Case:
     return Case(case.name, image, io.as_segmentation(case.labels, image.grid))
 
 
-def _times(case: Case, folder: Path) -> dict:
+def _times(case: Case, folder: Path, *, many: bool) -> dict:
     import SimpleITK as sitk
 
     series = write_slices(ct_slices(case.image), folder / "dicom")
@@ -82,7 +82,7 @@ def _times(case: Case, folder: Path) -> dict:
         figures[f"write {name}"] = sizes
         figures[f"read {name}"] = compared(partial(io.read_image, theirs), partial(sitk.ReadImage, theirs))
     figures |= _label_times(labels, folder / "labels", "labels")
-    return figures | _label_times(_clinical_set(image.grid), folder / "many", "40 structures")
+    return figures | (_label_times(_clinical_set(image.grid), folder / "many", "40 structures") if many else {})
 
 
 def _clinical_set(grid: Grid) -> Segmentation:
