@@ -121,6 +121,13 @@ class WorkingScan:
             values /= self.scale
         return values.clip(self.reading.low, self.reading.high, out=values)
 
+    def read(self, raw: np.ndarray, matrices: Sequence[np.ndarray | None] = (None,) * 3) -> np.ndarray:
+        """A view of the scan's array as float32 in C order, resampled by these matrices."""
+        values = separable_in_slabs(raw, matrices, self._values)
+        if raw.dtype.kind == "f" and np.isnan(values.sum()):
+            return separable(_fill_missing(self._values(raw), self.reading.background), matrices)
+        return values
+
     def region(self, box: Box, spacing: np.ndarray, *, exact: bool = False) -> Volume:
         """A box of the scan as float32, with voxels near to `spacing` or, if `exact`, of that size."""
         crop = self.volume.crop(box)
@@ -135,12 +142,9 @@ class WorkingScan:
         strides = np.maximum(ratios // self.reading.taps, 1).astype(int)
         raw = crop.array[tuple(slice(None, None, stride) for stride in strides)]
         matrices = list(map(resampling_matrix, raw.shape, firsts / strides, ratios / strides, counts))
-        values = separable_in_slabs(raw, matrices, self._values)
-        if raw.dtype.kind == "f" and np.isnan(values.sum()):
-            values = separable(_fill_missing(self._values(raw), self.reading.background), matrices)
         placing = np.diag([*ratios, 1.0])
         placing[:3, 3] = firsts
-        return Volume(values, crop.affine @ placing)
+        return Volume(self.read(raw, matrices), crop.affine @ placing)
 
     def around(self, points: np.ndarray, margin_mm: float, spacing: np.ndarray) -> Volume | None:
         """The region that covers patient points, or None if they lie outside the scan."""

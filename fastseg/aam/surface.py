@@ -6,7 +6,7 @@ Only the voxels in doubt are looked at. A small network judges each from the gre
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -50,9 +50,7 @@ class Greys:
         ends = np.array([[part.stop - part.start - 1] for part in box], np.float32)
 
         def sampler(scan: WorkingScan, by: Normalisation, grey_range: tuple[float, float]) -> Sampler:
-            # Scans lie in memory with their first axis the fastest, so the region is read with its axes reversed.
-            turned = replace(scan, volume=Volume(scan.volume.array.T, scan.volume.affine[:, [2, 1, 0, 3]]))
-            region = turned.region(box[::-1], turned.volume.spacing).array
+            region = scan.read(scan.volume.array[box].T)  # scans lie in memory with their first axis the fastest
 
             def grey(voxels: np.ndarray) -> np.ndarray:
                 x, y, z = np.minimum(np.maximum(voxels + shift, 0), ends).transpose(1, 0, 2)
